@@ -1,0 +1,1 @@
+"""The SatNav benchmark as a Gymnasium environment."""
