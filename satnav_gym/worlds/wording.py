@@ -1,0 +1,107 @@
+"""A route's cues as English, a sentence for each."""
+
+from collections.abc import Iterable
+from random import Random
+
+from satnav_gym.worlds.routes.route import Cue
+
+ORDINALS = ("first", "second", "third", "fourth")
+NUMBERS = ("one", "two", "three", "four")
+
+TEMPLATES = {
+    "follow_edge": (
+        "Follow the edge of the {area} {sense}, keeping it on your {side}.",
+        "Keep the {area} on your {side} and fly {sense} along its boundary.",
+        "You are at the edge of the {area}. Trace its outline {sense}, with the {area} to your {side}.",
+        "With the {area} on your {side}, work your way {sense} around it.",
+    ),
+    "close_loop": (
+        "Stop when you are back where you started.",
+        "Complete one full lap and stop at your starting point.",
+        "Go all the way around, and finish where you began.",
+    ),
+    "overrun_loop": (
+        "Complete one full lap, then carry on past your starting point.",
+        "Go all the way around and continue into a second lap.",
+        "When you are back where you started, keep going the same way.",
+    ),
+    "start_above": (
+        "You start above the {landmark}.",
+        "The {landmark} is beneath you.",
+        "Set off from the {landmark}.",
+    ),
+    "fly_to": (
+        "Fly straight ahead for {metres} m to the {landmark}.",
+        "Hold your heading until you are over the {landmark}, {metres} m away.",
+        "Go forward {metres} m, which brings you to the {landmark}.",
+        "Head straight on until the {landmark} is directly below.",
+    ),
+    "turn_by": (
+        "Above that roof, turn {side} by {degrees} degrees.",
+        "When you arrive, turn {degrees} degrees to the {side}.",
+        "At the end of that leg, make a {side} turn of {degrees} degrees.",
+    ),
+    "stop_above": (
+        "Stop above the {landmark}.",
+        "Your goal is the roof of the {landmark}.",
+        "End the flight over the {landmark}.",
+    ),
+    "start_over": (
+        "You start above a {way}.",
+        "There is a {way} beneath you.",
+        "Begin over the {way}, facing along it.",
+    ),
+    "follow": ("Follow the {way}.", "Continue along the {way}.", "Stay above the {way}."),
+    "follow_to": (
+        "Follow the {way} to the {nth} {place}.",
+        "Fly along the {way} until you reach the {nth} {place}.",
+        "Stay above the {way} as far as the {nth} {place}.",
+    ),
+    "follow_past": (
+        "Follow the {way} past {count} {place}{s}.",
+        "Stay with the {way}, going straight over {count} {place}{s}.",
+        "Continue along the {way} and leave {count} {place}{s} behind you.",
+    ),
+    "turn": (
+        "At the junction, turn {side}.",
+        "Make a {side} turn at that junction.",
+        "Turn {side} at that junction.",
+    ),
+    "turn_onto": (
+        "At the bridge, turn {side} to join the {way}.",
+        "Make a {side} turn at that bridge and pick up the {way}.",
+        "Turn {side} at the bridge, onto the line of the {way}.",
+    ),
+    "pass": (
+        "You will pass the {landmark} on your {side}.",
+        "Look out for the {landmark} on your {side}, and keep going.",
+        "Carry on past the {landmark} to your {side}.",
+    ),
+    "pass_on_the_way": (
+        "On the way you pass the {landmark} on your {side}.",
+        "Before you get there, you will see the {landmark} to your {side}.",
+        "That takes you past the {landmark} on your {side}.",
+    ),
+    "stop_beside": (
+        "Stop when the {landmark} is directly to your {side}.",
+        "Finish level with the {landmark} on your {side}.",
+        "Your goal is the point where you draw alongside the {landmark} on your {side}.",
+    ),
+}
+
+
+def describe(cues: Iterable[Cue], rng: Random) -> str:
+    """
+    >>> describe([Cue("follow_past", {"way": "river", "place": "bridge", "count": 2})], Random(1))
+    'Follow the river past two bridges.'
+    """
+    return " ".join(rng.choice(TEMPLATES[cue.kind]).format_map(_in_words(cue)) for cue in cues)
+
+
+def _in_words(cue: Cue) -> dict[str, str | int]:
+    words = dict(cue.facts)
+    if isinstance(nth := words.get("nth"), int):
+        words["nth"] = ORDINALS[nth - 1]
+    if isinstance(count := words.get("count"), int):
+        words |= {"count": NUMBERS[count - 1], "s": "" if count == 1 else "s"}
+    return words
