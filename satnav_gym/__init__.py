@@ -1,1 +1,52 @@
-"""The SatNav benchmark as a Gymnasium environment."""
+"""The SatNav benchmark as a Gymnasium environment. Importing the package registers `SatNav-v0`."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+import gymnasium
+
+if TYPE_CHECKING:
+    from satnav_gym.actions import Action
+    from satnav_gym.config import load_config
+    from satnav_gym.envs.single import SatNavEnv
+    from satnav_gym.envs.vector import SatNavVectorEnv
+    from satnav_gym.episodes import SatNavDataset, VLNEpisode
+    from satnav_gym.task.sensors import decode_instruction
+
+__all__ = [
+    "Action",
+    "SatNavDataset",
+    "SatNavEnv",
+    "SatNavVectorEnv",
+    "VLNEpisode",
+    "decode_instruction",
+    "load_config",
+]
+
+# Numba and GDAL take a second to import, so each name waits until it is used.
+_HOMES = {
+    "Action": "actions",
+    "SatNavDataset": "episodes",
+    "SatNavEnv": "envs.single",
+    "SatNavVectorEnv": "envs.vector",
+    "VLNEpisode": "episodes",
+    "decode_instruction": "task.sensors",
+    "load_config": "config",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+gymnasium.register(
+    "SatNav-v0",
+    entry_point="satnav_gym.envs.single:SatNavEnv",
+    vector_entry_point="satnav_gym.envs.vector:SatNavVectorEnv",
+    # The env checks its own calls. Gymnasium's wrappers would refuse a step after `set_state`, and its
+    # passive checker crashes on the step after a reset that raised.
+    order_enforce=False,
+    disable_env_checker=True,
+)

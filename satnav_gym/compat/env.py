@@ -1,0 +1,133 @@
+"""The documented three-tuple `Env`."""
+
+from typing import Any, Self
+
+import numpy as np
+from omegaconf import DictConfig
+
+from satnav_gym.actions import action_id
+from satnav_gym.compat.simulator import SatSimWrapper
+from satnav_gym.config import ConfigSource, load_config, read_config
+from satnav_gym.episodes import SatNavDataset, VLNEpisode
+from satnav_gym.episodes.dataset import require_episodes, scenes_dir_of
+from satnav_gym.errors import LifecycleError
+from satnav_gym.sim.external import ExternalBackend
+from satnav_gym.sim.factory import make_backend
+from satnav_gym.sim.simulator import AgentState, Simulator
+from satnav_gym.task import Mission, VLNTask
+
+Observation = dict[str, Any]
+
+
+def load_example_task_config() -> DictConfig:
+    """The benchmark's settings, over two bundled episodes."""
+    return load_config({"DATASET": {"SPLIT": "example"}})
+
+
+class Env:
+    """Flies a dataset's episodes in file order, each exactly as written.
+
+    >>> with Env(load_example_task_config()) as env:
+    ...     observation = env.reset()
+    ...     observation, done, info = env.step("STOP")
+    >>> done, info["termination_reason"]
+    (True, 'stop')
+    """
+
+    def __init__(
+        self, config: ConfigSource, dataset: SatNavDataset | None = None, cycle: bool = False
+    ) -> None:
+        self.settings = settings = read_config(config)
+        has_only_scenes = settings.dataset.scenes_dir and not settings.dataset.data_path
+        if dataset is None and not has_only_scenes:
+            dataset = SatNavDataset(settings.dataset)
+        if dataset is not None:
+            require_episodes(dataset)
+        self.scenes_dir = scenes_dir_of(settings.dataset, dataset)
+        backend = make_backend(settings, self.scenes_dir)
+        self.task = VLNTask(settings, backend)
+        self.simulator: Simulator = (
+            backend.simulators[0] if isinstance(backend, ExternalBackend) else SatSimWrapper.around(backend)
+        )
+        self.current_episode: VLNEpisode | None = None
+        self.last_step_info: dict[str, Any] | None = None
+        self._episodes = [] if dataset is None else dataset.episodes
+        self._cycle, self._next_index = cycle, 0
+        self._actions = np.zeros(1, np.int64)
+        self._endings = self.task.flights[["elapsed_steps", "stop_called", "max_steps_reached"]]
+
+    def reset(self) -> Observation:
+        """Begin the dataset's next episode."""
+        if self._next_index >= len(self._episodes):
+            if not self._episodes:
+                raise LifecycleError("there is no dataset: set DATASET.DATA_PATH, or use reset_to_episode()")
+            if not self._cycle:
+                raise LifecycleError("all episodes are exhausted; Env(..., cycle=True) starts them again")
+            self._next_index = 0
+        self._next_index += 1  # first, so that an episode that cannot start does not hold up the rest
+        return self.reset_to_episode(self._episodes[self._next_index - 1])
+
+    def reset_to_episode(self, episode: VLNEpisode) -> Observation:
+        """Begin any episode, and leave the dataset's order where it is."""
+        self.task.reset(0, Mission.of(episode))
+        self.current_episode, self.last_step_info = episode, None
+        return self.task.observations()[0]
+
+    def step(self, action: Any) -> tuple[Observation, bool, dict[str, Any]]:
+        self._actions[0] = action_id(action)
+        self.task.step(self._actions)
+        episode = self.current_episode
+        assert episode is not None  # or the task would have refused
+        elapsed_steps, stop_called, max_steps_reached = self._endings.item(0)
+        done = stop_called or max_steps_reached
+        self.last_step_info = {
+            "metrics": self.task.metrics(0),
+            "episode_id": episode.episode_id,
+            "episode_key": episode.episode_key,
+            "scene_id": episode.scene_id,
+            "elapsed_steps": elapsed_steps,
+            "episode_over": done,
+            "stop_called": stop_called,
+            "max_steps_reached": max_steps_reached,
+            "termination_reason": "stop" if stop_called else "max_steps" if done else None,
+        }
+        return self.task.observations()[0], done, self.last_step_info
+
+    def get_metrics(self) -> dict[str, Any]:
+        return {} if self.current_episode is None else self.task.metrics(0)
+
+    def close(self) -> None:
+        self.task.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @property
+    def episodes(self) -> list[VLNEpisode]:
+        return self._episodes
+
+    @property
+    def agent_state(self) -> AgentState:
+        return self.simulator.get_agent_state()
+
+    @property
+    def episode_over(self) -> bool:
+        return any(self._endings.item(0)[1:])
+
+    @property
+    def observation_space(self) -> dict[str, Any]:
+        return {
+            "rgb": {"shape": self.task.backend.frame_shape, "dtype": "uint8"},
+            "instruction": {"text": "str"},
+        }
+
+    @property
+    def action_space(self) -> dict[str, Any]:
+        return {"actions": list(self.settings.task.possible_actions)}
+
+    @property
+    def max_episode_steps(self) -> int:
+        return self.settings.environment.max_episode_steps

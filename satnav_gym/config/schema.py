@@ -1,0 +1,139 @@
+"""Every setting, with its default and its range. In YAML the same names are upper case."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+from satnav_gym.actions import ACTION_NAMES
+from satnav_gym.errors import ConfigError
+
+DOCUMENTED_MEASURES = ("DISTANCE_TO_GOAL", "SUCCESS", "ORACLE_SUCCESS", "SPL", "PATH_LENGTH")
+MEASURE_NAMES = (*DOCUMENTED_MEASURES, "NDTW", "SDTW", "TOP_DOWN_MAP")
+TRAJECTORY_TYPES = ("Boundary", "LandmarkSet", "Road")
+SUCCESS_DISTANCES_M = {"DEFAULT": 10.0, "Boundary": 10.0, "LandmarkSet": 30.0, "Road": 10.0}
+ARRIVAL_RADII_M = {"DEFAULT": 10.0, "LandmarkSet": 3.0}
+
+# Upper bounds also keep out infinity and NaN.
+Metres = Annotated[float, Meta(gt=0, le=1e6)]
+Margin = Annotated[float, Meta(ge=0, le=1e6)]
+Fraction = Annotated[float, Meta(ge=0, le=1)]
+Constant = Annotated[float, Meta(ge=-1e9, le=1e9)]
+Count = Annotated[int, Meta(ge=1, le=2**31 - 1)]
+Index = Annotated[int, Meta(ge=0)]
+PictureSide = Annotated[int, Meta(ge=4, le=4096)]
+Name = Annotated[str, Meta(min_length=1)]
+RadiusByType = Metres | dict[str, Metres]
+
+
+class Section(Struct, frozen=True, rename="upper"):
+    """A group of settings."""
+
+
+class Start(Section, frozen=True):
+    position_jitter: Margin = 0.0
+    heading_jitter: Annotated[float, Meta(ge=0, le=180)] = 0.0
+    altitude_jitter: Margin = 0.0
+    route_fraction: tuple[Fraction, Fraction] = (0.0, 0.0)
+
+    def __post_init__(self) -> None:
+        if self.route_fraction[0] > self.route_fraction[1]:
+            raise ConfigError(
+                f"ENVIRONMENT.START.ROUTE_FRACTION is [low, high], not {list(self.route_fraction)}"
+            )
+
+
+class Environment(Section, frozen=True):
+    max_episode_steps: Count = 500
+    episode_order: Literal["random", "file", "scenes"] = "random"
+    scenes_at_once: Count = 4
+    steps_per_scene_group: Count = 1000
+    scene_order_seed: Index = 0
+    rank: Index = 0
+    world_size: Count = 1
+    start: Start = Start()
+
+    def __post_init__(self) -> None:
+        if self.rank >= self.world_size:
+            raise ConfigError(
+                f"ENVIRONMENT.RANK is {self.rank}, but must be below WORLD_SIZE, {self.world_size}"
+            )
+
+
+class RgbSensor(Section, frozen=True):
+    width: PictureSide = 448
+    height: PictureSide = 448
+    hfov: Annotated[float, Meta(gt=0, lt=180)] = 90.0
+
+
+class Simulator(Section, frozen=True):
+    type: Literal["satsim", "custom"] = "satsim"
+    class_path: Name | None = field(default=None, name="CLASS")
+    forward_step_size: Annotated[float, Meta(ge=0.01, le=1e6)] = 10.0
+    turn_angle: Annotated[float, Meta(gt=0, le=180)] = 15.0
+    rgb_sensor: RgbSensor = RgbSensor()
+    cache_mb: Annotated[float, Meta(ge=1, le=2**20)] | None = None
+
+    def __post_init__(self) -> None:
+        if self.type == "custom" and self.class_path is None:
+            raise ConfigError(
+                "SIMULATOR.TYPE is custom, so SIMULATOR.CLASS must name it: my_package.MySimulator"
+            )
+
+
+class Reward(Section, frozen=True):
+    type: Literal["route", "sparse", "goal_distance"] = "route"
+    progress_scale: Constant = 0.25
+    step_penalty: Constant = 0.01
+    success_bonus: Constant | None = None
+    progress_window_steps: Annotated[float, Meta(ge=1, le=1e6)] = 3.0
+
+
+class Expert(Section, frozen=True):
+    arrival_radius: RadiusByType = field(default_factory=ARRIVAL_RADII_M.copy)
+
+
+class TopDownMap(Section, frozen=True):
+    map_resolution: Annotated[int, Meta(ge=16, le=8192)] = 1024
+    padding_meters: Margin = 50.0
+    draw_reference_path: bool = True
+    draw_source_and_target: bool = True
+
+
+class Task(Section, frozen=True):
+    type: Literal["VLN"] = "VLN"
+    success_distance: RadiusByType = field(default_factory=SUCCESS_DISTANCES_M.copy)
+    possible_actions: Annotated[tuple[str, ...], Meta(min_length=1)] = ACTION_NAMES
+    measurements: tuple[str, ...] = DOCUMENTED_MEASURES
+    instruction_length: Annotated[int, Meta(ge=1, le=2**24)] | None = None
+    reward: Reward = Reward()
+    expert: Expert = field(default_factory=Expert)
+    top_down_map: TopDownMap = TopDownMap()
+
+
+class Dataset(Section, frozen=True):
+    type: Literal["SatNav"] = "SatNav"
+    split: Name | None = None
+    data_path: Name | None = None
+    scenes_dir: Name | None = None
+    content_scenes: tuple[str | int, ...] = ("*",)
+    episodes_allowed: tuple[str | int, ...] = ("*",)
+
+
+class Config(Section, frozen=True):
+    environment: Environment = Environment()
+    simulator: Simulator = Simulator()
+    task: Task = field(default_factory=Task)
+    dataset: Dataset = Dataset()
+    foreign: dict[str, Any] = field(default_factory=dict)
+    """Not a section, but the given keys that are not ours, nested as they were. A custom simulator reads them."""
+
+
+def radius_for(radii_m: RadiusByType, trajectory_type: str | None) -> float:
+    """The radius that applies to a type of trajectory, whatever its letter case."""
+    if not isinstance(radii_m, dict):
+        return radii_m
+    wanted = (trajectory_type or "").strip().lower()
+    for name, radius_m in radii_m.items():
+        if name.lower() == wanted:
+            return radius_m
+    return radii_m["DEFAULT"]

@@ -1,0 +1,104 @@
+"""Plain settings to a `Config`, with errors that name the key."""
+
+import difflib
+import warnings
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import Any, Literal, get_args, get_origin
+
+import msgspec
+from msgspec.structs import FieldInfo, fields
+
+from satnav_gym.actions import ACTION_NAMES
+from satnav_gym.config import schema
+from satnav_gym.config.schema import Config, Section
+from satnav_gym.errors import ConfigError
+
+SECTION_NAMES = ("ENVIRONMENT", "SIMULATOR", "TASK", "DATASET")
+_NAME_LISTS = {"possible_actions": ACTION_NAMES, "measurements": schema.MEASURE_NAMES}
+_RADIUS_TABLES = {"success_distance": schema.SUCCESS_DISTANCES_M, "arrival_radius": schema.ARRIVAL_RADII_M}
+
+
+def validate(settings: Mapping[str, Any]) -> Config:
+    """Check our four sections, and fill in their defaults."""
+    return _section(Config, settings, prefix="")
+
+
+def refuse_near_miss(key: object, known: Iterable[str], prefix: str = "") -> None:
+    """Raise if an unknown key looks like a mistyped known one, which would otherwise be ignored."""
+    typed = str(key).strip().upper()
+    names = {name.upper(): name for name in known}
+    transposed = [name for name in names if sorted(name) == sorted(typed)]
+    if meant := transposed or difflib.get_close_matches(typed, names, n=1, cutoff=0.8):
+        raise ConfigError(f"{prefix}{key} is not a known key; did you mean {prefix}{names[meant[0]]}?")
+
+
+def refuse_keys_without_sections(settings: Mapping[Any, Any]) -> None:
+    """A config with none of our sections means the defaults, which cannot be what these two kinds intend."""
+    for section in SECTION_NAMES:
+        for key in _fields(_fields(Config)[section].type).keys() & settings.keys():
+            raise ConfigError(f"{key} is outside any section; did you mean {section}.{key}?")
+    if settings and all(value is None for value in settings.values()):
+        raise ConfigError(f"a config holds sections, such as {', '.join(SECTION_NAMES)}")
+
+
+@cache
+def _fields(kind: Any) -> dict[str, FieldInfo]:
+    return {field.encode_name: field for field in fields(kind)}
+
+
+def _section(kind: Any, settings: Any, prefix: str) -> Any:
+    if settings is None:  # a YAML heading with nothing under it
+        return kind()
+    if not isinstance(settings, Mapping):
+        raise ConfigError(f"{prefix.rstrip('.')} must be a section of keys, not {settings!r}")
+    known = _fields(kind)
+    values = {}
+    for key, value in settings.items():
+        if key in known:
+            values[known[key].name] = _value(known[key], value, prefix + key)
+        else:
+            refuse_near_miss(key, known, prefix)
+            if kind is not schema.Simulator or str(settings.get("TYPE")).strip().lower() != "custom":
+                warnings.warn(f"{prefix}{key} is not a setting of satnav_gym, and is ignored", stacklevel=1)
+    return kind(**values)
+
+
+def _value(field: FieldInfo, value: Any, key: str) -> Any:
+    if isinstance(field.type, type) and issubclass(field.type, Section):
+        return _section(field.type, value, f"{key}.")
+    if get_origin(field.type) is Literal:
+        return _choice(value, get_args(field.type), key)
+    if field.name in _RADIUS_TABLES and isinstance(value, Mapping):
+        return _radius_table(value, _RADIUS_TABLES[field.name], key)
+    value = _convert(value, field.type, key)
+    if field.name in _NAME_LISTS:
+        return tuple(dict.fromkeys(_choice(name, _NAME_LISTS[field.name], key) for name in value))
+    return value
+
+
+def _convert(value: Any, kind: Any, key: str) -> Any:
+    try:
+        # Lax, because `${oc.env:...}` always gives a string.
+        return msgspec.convert(value, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise ConfigError(f"{key} cannot be {value!r}: {error}") from None
+
+
+def _choice(value: Any, choices: tuple[str, ...], key: str) -> str:
+    for choice in choices:
+        if str(value).strip().lower() == choice.lower():
+            return choice
+    raise ConfigError(f"{key} cannot be {value!r}; the choices are {', '.join(choices)}")
+
+
+def _radius_table(radii: Mapping[Any, Any], defaults: dict[str, float], key: str) -> dict[str, float]:
+    """A table with its own DEFAULT stands alone; any other amends the benchmark's."""
+    known = {name.lower(): name for name in ("DEFAULT", *schema.TRAJECTORY_TYPES)}
+    table = {}
+    for typed, radius in radii.items():
+        name = str(typed).strip()
+        if name.lower() not in known:
+            refuse_near_miss(name, known.values(), f"{key}.")
+        table[known.get(name.lower(), name)] = _convert(radius, schema.Metres, f"{key}.{name}")
+    return table if "DEFAULT" in table else defaults | table

@@ -1,0 +1,59 @@
+"""The keyword arguments of `gym.make` and `gym.make_vec`."""
+
+import os
+from dataclasses import replace
+from enum import Enum
+from typing import Any
+
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+
+from satnav_gym.config import Config, ConfigSource, plain, read_config
+from satnav_gym.errors import ConfigError
+
+PathLike = str | os.PathLike[str]
+ImageSize = int | tuple[int, int]
+
+
+def config_with_shortcuts(
+    config: ConfigSource,
+    data_path: PathLike | None,
+    scenes_dir: PathLike | None,
+    split: str | None,
+    image_size: ImageSize | None,
+    max_steps: int | None,
+) -> Config:
+    if np.shape(image_size) not in ((), (2,)):
+        raise ConfigError(f"image_size is one number or (height, width), not {image_size!r}")
+    height, width = np.broadcast_to(np.array(image_size, object), 2)
+    shortcuts = {
+        "DATASET.DATA_PATH": data_path,
+        "DATASET.SCENES_DIR": scenes_dir,
+        "DATASET.SPLIT": split,
+        "SIMULATOR.RGB_SENSOR.WIDTH": width,
+        "SIMULATOR.RGB_SENSOR.HEIGHT": height,
+        "ENVIRONMENT.MAX_EPISODE_STEPS": max_steps,
+    }
+    return read_config(config, {key: value for key, value in shortcuts.items() if value is not None})
+
+
+def checked_render_mode(render_mode: str | None) -> str | None:
+    if render_mode not in (None, "rgb_array"):
+        raise ConfigError(f'render_mode is None or "rgb_array", not {render_mode!r}')
+    return render_mode
+
+
+def checked_count(name: str, count: Any) -> int:
+    if not isinstance(count, int | np.integer) or count < 1:
+        raise ConfigError(f"{name} must be a positive integer, not {count!r}")
+    return int(count)
+
+
+def plain_spec(spec: EnvSpec | None, config: Config) -> EnvSpec | None:
+    """The spec with arguments that `to_json` can write, which a `DictConfig` or a `Path` is not."""
+    if spec is None:
+        return None
+    kwargs = {name: value.value if isinstance(value, Enum) else value for name, value in spec.kwargs.items()}
+    if not isinstance(kwargs.get("config"), str | os.PathLike | dict | None):
+        kwargs["config"] = config
+    return replace(spec, kwargs=plain(kwargs))

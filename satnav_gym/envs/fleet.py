@@ -1,0 +1,179 @@
+"""What the single env and the vector env share: choosing episodes, observing, and taking snapshots."""
+
+import copy
+import weakref
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from gymnasium.utils import seeding
+
+from satnav_gym.config import Config, read_config, schema
+from satnav_gym.envs import spaces
+from satnav_gym.envs.catalogue import Catalogue
+from satnav_gym.episodes import SatNavDataset, VLNEpisode
+from satnav_gym.episodes.dataset import locate, require_episodes
+from satnav_gym.errors import ConfigError, NotNavigableError
+from satnav_gym.sim.factory import make_backend
+from satnav_gym.sim.simulator import AgentState
+from satnav_gym.task import Mission, VLNTask
+from satnav_gym.task.sensors import encode_instruction, instruction_length
+from satnav_gym.task.starts import start
+from satnav_gym.task.task import Checkpoint
+
+_FLAGS = ("is_success", "episode_index", "elapsed_steps", "blocked", "stop_called", "max_steps_reached")
+IDENTITY_KEYS = ("episode_key", "episode_id", "scene_id")
+
+
+@dataclass
+class Dealer:
+    """All that decides one env's next episode and start."""
+
+    start: schema.Start
+    generator: np.random.Generator
+    seed: int
+    draws: int = 0
+    steps: int = 0
+
+
+class Snapshot(NamedTuple):
+    """One env at one moment. It is small, picklable, and fits any env with the same episodes and rules."""
+
+    episode_key: str
+    mission: tuple[Any, ...]  # a `Mission`, less its episode
+    checkpoint: Checkpoint
+    dealer: Dealer
+    rules: dict[str, Any]
+
+
+class Fleet:
+    def __init__(self, config: Config, text: bool, num_envs: int, num_threads: int) -> None:
+        self.config, self.text = config, text
+        self._dataset = _shared_dataset(config.dataset)
+        require_episodes(self._dataset)
+        self.episodes = list(self._dataset.episodes)
+        self.observation_space = spaces.observation_space(config, self.episodes, text)
+        self.frames_shape = (
+            num_envs,
+            config.simulator.rgb_sensor.height,
+            config.simulator.rgb_sensor.width,
+            3,
+        )
+        self.task = VLNTask(config, make_backend(config, self._dataset.scenes_dir, num_envs, num_threads))
+        try:
+            self.catalogue = Catalogue(self.episodes, config.environment, self.task.backend)
+        except Exception:
+            self.close()
+            raise
+        self.dealers = [Dealer(config.environment.start, *seeding.np_random()) for _ in range(num_envs)]
+        self.info_keys = [*self.task.measure_names, *_FLAGS]
+        self.texts = [""] * num_envs
+        length = 0 if text else instruction_length(self.episodes, config.task.instruction_length)
+        self.instructions = np.zeros((num_envs, length), np.uint8)
+
+    def reset(self, env: int, seed: int | None = None, episode_index: int | None = None) -> None:
+        dealer = self.dealers[env]
+        dealer.steps += int(self.task.flights["elapsed_steps"][env]) + 1
+        if seed is not None:
+            dealer = self.dealers[env] = Dealer(dealer.start, *seeding.np_random(seed))
+        if episode_index is not None:
+            return self._start(env, episode_index)
+        for index in self.catalogue.draws(dealer.generator, dealer.draws, dealer.steps):
+            dealer.draws += 1
+            try:
+                return self._start(env, index)
+            except NotNavigableError:
+                self.catalogue.refuse(index)
+
+    def current_episode(self, env: int) -> VLNEpisode | None:
+        mission = self.task.missions[env]
+        return None if mission is None else mission.as_episode()
+
+    def agent_state(self, env: int) -> AgentState:
+        self.task.mission(env)
+        pose = self.task.backend.poses[env]
+        return AgentState(pose[:3], pose[3])
+
+    def identity(self, env: int) -> dict[str, str]:
+        episode = self.task.mission(env).episode
+        return {key: getattr(episode, key) for key in IDENTITY_KEYS}
+
+    def observation(self, env: int, frame: np.ndarray) -> dict[str, Any]:
+        instruction = {"text": self.texts[env]} if self.text else self.instructions[env].copy()
+        return {
+            "agent_pose": self.task.flights["agent_pose"][env].copy(),
+            "instruction": instruction,
+            "rgb": frame,
+        }
+
+    def set_route_fraction(self, low: float, high: float) -> None:
+        checked = read_config(None, {"ENVIRONMENT.START.ROUTE_FRACTION": [low, high]}).environment.start
+        for dealer in self.dealers:
+            dealer.start = msgspec.structs.replace(dealer.start, route_fraction=checked.route_fraction)
+
+    def snapshot(self, env: int) -> Snapshot:
+        episode, _, *mission = self.task.mission(env)
+        checkpoint, dealer = self.task.checkpoint(env), _copied(self.dealers[env])
+        return Snapshot(episode.episode_key, copy.deepcopy(tuple(mission)), checkpoint, dealer, self._rules())
+
+    def check(self, snapshot: Snapshot) -> int:
+        """The index of a snapshot's episode, if the snapshot would replay here as it did where it was taken."""
+        if not isinstance(snapshot, Snapshot):
+            raise TypeError(f"set_state takes what get_state gave, not {type(snapshot).__name__}")
+        if differing := [key for key, value in self._rules().items() if snapshot.rules.get(key) != value]:
+            raise ConfigError(f"the state was taken with other settings for {', '.join(differing)}")
+        return self.catalogue.index_of(snapshot.episode_key)
+
+    def restore(self, env: int, snapshot: Snapshot) -> None:
+        index = self.check(snapshot)
+        self.task.restore(env, Mission(self.episodes[index], index, *snapshot.mission), snapshot.checkpoint)
+        self.dealers[env] = _copied(snapshot.dealer)
+        self._read_instruction(env)
+
+    def close(self) -> None:
+        self.task.close()
+
+    def _start(self, env: int, index: int) -> None:
+        dealer = self.dealers[env]
+        start(self.task, env, Mission.of(self.episodes[index], index), dealer.start, dealer.generator)
+        self._read_instruction(env)
+
+    def _read_instruction(self, env: int) -> None:
+        self.texts[env] = self.task.mission(env).episode.instruction.instruction_text
+        if not self.text:
+            encode_instruction(self.texts[env], self.instructions[env])
+
+    def _rules(self) -> dict[str, Any]:
+        return {
+            "TASK": self.config.task,
+            "SIMULATOR.FORWARD_STEP_SIZE": self.config.simulator.forward_step_size,
+            "SIMULATOR.TURN_ANGLE": self.config.simulator.turn_angle,
+            "ENVIRONMENT.MAX_EPISODE_STEPS": self.config.environment.max_episode_steps,
+        }
+
+
+def episode_option(options: dict[str, Any] | None, others: tuple[str, ...] = ()) -> Any:
+    """The episode that `reset` was asked for. A misspelt option would otherwise fly a random one."""
+    if unknown := (options or {}).keys() - {"episode", *others}:
+        raise ConfigError(
+            f"reset has no option {', '.join(map(repr, unknown))}; pick an episode with 'episode'"
+        )
+    return (options or {}).get("episode")
+
+
+def _copied(dealer: Dealer) -> Dealer:
+    return replace(dealer, generator=copy.deepcopy(dealer.generator))
+
+
+_datasets: weakref.WeakValueDictionary[Any, SatNavDataset] = weakref.WeakValueDictionary()
+
+
+def _shared_dataset(section: schema.Dataset) -> SatNavDataset:
+    """Envs that are open together read a file once: `sync` mode would otherwise hold a copy for each."""
+    path, *rest = locate(section)
+    version = (path.stat().st_mtime_ns, path.stat().st_size) if path.is_file() else None
+    key = (section, path, *rest, version)
+    if (dataset := _datasets.get(key)) is None:
+        dataset = _datasets[key] = SatNavDataset(section)
+    return dataset

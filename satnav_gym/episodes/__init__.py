@@ -1,0 +1,6 @@
+"""Episodes, and the files that hold them."""
+
+from satnav_gym.episodes.dataset import SatNavDataset
+from satnav_gym.episodes.episode import Goal, Instruction, VLNEpisode
+
+__all__ = ["Goal", "Instruction", "SatNavDataset", "VLNEpisode"]

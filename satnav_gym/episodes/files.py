@@ -1,0 +1,76 @@
+"""Reading a `.json` or `.json.gz` episode file."""
+
+import gzip
+import json
+import zlib
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from satnav_gym.episodes.episode import VLNEpisode
+from satnav_gym.episodes.parsing import parse_episode
+from satnav_gym.errors import EpisodeError, MissingFileError
+
+MAX_FILE_BYTES = 2**32  # twenty times the benchmark's train split
+_CHUNK_BYTES = 2**24
+
+
+def read_episode_file(path: Path) -> tuple[list[VLNEpisode], dict[str, Any]]:
+    """A file's episodes, and its other top-level keys."""
+    if not path.is_file():
+        raise MissingFileError(f"{path}: no such episode file")
+    try:
+        top_level = _top_level(_read_bytes(path))
+        if "episodes" not in top_level:
+            raise EpisodeError('the file has no "episodes" list')
+        items = msgspec.json.decode(top_level.pop("episodes"), type=list[Raw])
+        episodes = [parse_episode(item, index) for index, item in enumerate(items)]
+        _refuse_duplicates(episodes)
+        return episodes, {key: msgspec.json.decode(value) for key, value in top_level.items()}
+    except msgspec.ValidationError as error:
+        raise EpisodeError(f'{path}: {error}; an episode file is {{"episodes": [...]}}') from None
+    except EpisodeError as error:
+        raise EpisodeError(f"{path}: {error}") from None
+    except RecursionError:
+        raise EpisodeError(
+            f"{path}: lists or objects nest about a thousand deep; is it an episode file?"
+        ) from None
+    except ValueError as error:
+        raise EpisodeError(f"{path}: not valid UTF-8 JSON: {error}") from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise EpisodeError(f"{path}: cannot be read: {error}") from None
+
+
+def _read_bytes(path: Path) -> bytearray:
+    data = bytearray()
+    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+        while chunk := file.read(_CHUNK_BYTES):
+            data += chunk
+            if max(len(data), path.stat().st_size) > MAX_FILE_BYTES:
+                raise EpisodeError(f"the file holds more than {MAX_FILE_BYTES >> 30} GiB of JSON; split it")
+    return data
+
+
+def _top_level(data: bytearray) -> dict[str, Raw]:
+    try:
+        return msgspec.json.decode(data, type=dict[str, Raw])
+    except msgspec.ValidationError:
+        raise
+    except msgspec.DecodeError:
+        # The slower standard parser takes a byte-order mark, and gives the line of a syntax error. It also
+        # takes Python's NaN and Infinity, which go on as a number too large, to be refused by field.
+        document = json.loads(data, parse_constant=lambda _: Raw(b"1e999"))
+        return msgspec.json.decode(msgspec.json.encode(document), type=dict[str, Raw])
+
+
+def _refuse_duplicates(episodes: list[VLNEpisode]) -> None:
+    first_index: dict[tuple[str, str], int] = {}
+    for index, episode in enumerate(episodes):
+        first = first_index.setdefault((episode.scene_id, episode.episode_id), index)
+        if first != index:
+            raise EpisodeError(
+                f"episode {episode.episode_id} (index {index}): duplicate episode_id; "
+                f"the episode at index {first} has the same one in scene {episode.scene_id}"
+            )

@@ -1,0 +1,39 @@
+"""The errors that bad input raises. Each says what was wrong and where."""
+
+from gymnasium.error import ResetNeeded
+
+
+class SatNavError(Exception):
+    """The base of every error that names a mistake in the caller's input."""
+
+
+class ConfigError(SatNavError, ValueError):
+    """A config cannot be read, or holds a wrong key or value."""
+
+
+class EpisodeError(SatNavError, ValueError):
+    """An episode file is malformed, or an episode cannot be found or flown."""
+
+
+class SceneError(SatNavError, OSError):
+    """A scene's file cannot be read as georeferenced imagery."""
+
+
+class MissingFileError(SatNavError, FileNotFoundError):
+    """A config, an episode file or a scene is not where it should be."""
+
+
+class NotNavigableError(SatNavError, ValueError):
+    """The camera's footprint would leave the imagery at this position."""
+
+
+class ActionError(SatNavError, ValueError):
+    """An action is unknown or not allowed."""
+
+
+class LifecycleError(SatNavError, ResetNeeded, RuntimeError):
+    """A call came at the wrong time: before a reset, after the end of an episode, or after closing."""
+
+
+class MissingExtraError(SatNavError, ImportError):
+    """A feature needs a package that the base install leaves out."""

@@ -1,0 +1,155 @@
+"""The process's one bounded store of decoded tiles."""
+
+import bisect
+import multiprocessing
+import os
+import threading
+import weakref
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from satnav_gym.imagery import tiles
+from satnav_gym.imagery.scene import Scene
+from satnav_gym.imagery.window import Window
+from satnav_gym.threads import Threads
+
+DEFAULT_CACHE_MB = 1024
+WORKER_CACHE_MB = 256
+ABSENT = -1
+
+SLOT = np.dtype([("tile", "i8"), ("last_used", "i8"), ("filled", "i8", tiles.MAX_PIECES_PER_SIDE)])
+
+lock = threading.RLock()
+"""Held for as long as a pool's arrays are in use, which is what keeps a tile from eviction meanwhile."""
+
+
+class _Level(NamedTuple):
+    first_tile: int
+    columns: int
+    level: int
+    scene: Scene
+
+
+class TilePool:
+    """Each tile of each scene has a number. `directory[tile]` is the slot that holds it, if any."""
+
+    def __init__(self) -> None:
+        self._budgets_mb: weakref.WeakKeyDictionary[object, float | None] = weakref.WeakKeyDictionary()
+        self._scenes: dict[tuple[Path, int, int], tuple[Scene, int]] = {}
+        self._levels: list[_Level] = []
+        self.directory = np.empty(0, np.int32)
+        self.clock = 0
+        self._allocate(0)
+
+    @staticmethod
+    def join(user: object, cache_mb: float | None) -> "TilePool":
+        """The shared pool. It lives while a user refers to it, and is as large as any user has asked."""
+        with lock:
+            pool = next(iter(_live), None) or TilePool()
+            _live.add(pool)
+            pool._budgets_mb[user] = cache_mb
+            pool._sized_for_users = 0
+            return pool
+
+    def leave(self, user: object) -> None:
+        with lock:
+            self._budgets_mb.pop(user, None)
+
+    def open(self, path: Path) -> tuple[Scene, int]:
+        """A scene, and the number of its first tile. A file that has been rewritten is a new scene."""
+        status = path.stat()
+        key = (path.resolve(), status.st_mtime_ns, status.st_size)
+        with lock:
+            if key not in self._scenes:
+                self._scenes[key] = self._number_tiles(Scene(path))
+            return self._scenes[key]
+
+    def tick(self) -> int:
+        """Start a round of drawing, and give the time with which to stamp the tiles that it uses."""
+        if self._sized_for_users != len(self._budgets_mb):
+            default_mb = WORKER_CACHE_MB if multiprocessing.parent_process() else DEFAULT_CACHE_MB
+            budget_mb = max(mb or default_mb for mb in self._budgets_mb.values())
+            capacity = int(budget_mb * 2**20) // (tiles.TILE_BYTES + SLOT.itemsize)
+            if capacity != len(self.slots):
+                self._allocate(capacity)
+            self._sized_for_users = len(self._budgets_mb)
+        self.clock += 1
+        return self.clock
+
+    def fill(self, wanted_tiles: np.ndarray, wanted_pieces: np.ndarray, threads: Threads) -> None:
+        """Read these pieces of these tiles, for as many of the tiles as the pool holds."""
+        wanted_tiles, wanted_pieces = wanted_tiles[: len(self.slots)], wanted_pieces[: len(self.slots)]
+        slots = self._claim_slots(wanted_tiles)
+        missing = wanted_pieces & ~self.slots["filled"][slots]
+        reads = [
+            read
+            for tile, slot, pieces in zip(wanted_tiles.tolist(), slots.tolist(), missing, strict=True)
+            for read in self._reads(tile, slot, pieces)
+        ]
+        threads.run(reads)
+        self.slots["filled"][slots] |= missing  # only now, so that a failed read leaves nothing to trust
+
+    def _allocate(self, capacity: int) -> None:
+        self.directory[:] = ABSENT
+        self._slots_in_use = self._sized_for_users = 0
+        # The system commits these pages only as they are written.
+        self.slots = np.zeros(capacity, SLOT)
+        self.pixels = np.empty((capacity, tiles.TILE_PX, tiles.TILE_PX, 3), np.uint8)
+
+    def _number_tiles(self, scene: Scene) -> tuple[Scene, int]:
+        first_tile, grid = len(self.directory), scene.grid
+        for level in range(max(grid.width, grid.height).bit_length()):
+            offset, columns, rows = tiles.level_layout(grid.width, grid.height, level)
+            self._levels.append(_Level(first_tile + offset, columns, level, scene))
+        self.directory = np.append(self.directory, np.full(offset + columns * rows, ABSENT, np.int32))
+        return scene, first_tile
+
+    def _claim_slots(self, wanted_tiles: np.ndarray) -> np.ndarray:
+        """A slot for each tile: its own, or else an unused one, or else the one used longest ago."""
+        slots, last_used = self.directory[wanted_tiles], self.slots["last_used"]
+        is_new = slots == ABSENT
+        self.clock += 1
+        last_used[slots[~is_new]] = self.clock
+        new_tiles = wanted_tiles[is_new]
+        claimed = np.arange(self._slots_in_use, min(self._slots_in_use + len(new_tiles), len(self.slots)))
+        if shortfall := len(new_tiles) - len(claimed):
+            evicted = np.argpartition(last_used[: self._slots_in_use], shortfall - 1)[:shortfall]
+            self.directory[self.slots["tile"][evicted]] = ABSENT
+            claimed = np.append(claimed, evicted)
+        self.slots["filled"][claimed] = 0
+        self.slots["tile"][claimed], last_used[claimed] = new_tiles, self.clock
+        self._slots_in_use += len(claimed) - shortfall
+        self.directory[new_tiles] = slots[is_new] = claimed
+        return slots
+
+    def _reads(self, tile: int, slot: int, pieces: np.ndarray) -> list[Callable[[], None]]:
+        index = bisect.bisect_right(self._levels, tile, key=lambda level: level.first_tile) - 1
+        first_tile, columns, level, scene = self._levels[index]
+        top, left = (n * tiles.CORE_PX - tiles.APRON_PX for n in divmod(tile - first_tile, columns))
+        return [
+            partial(
+                scene.read,
+                level,
+                Window(left + part.left, top + part.top, left + part.right, top + part.bottom),
+                self.pixels[slot, part.top : part.bottom, part.left : part.right],
+            )
+            for part in tiles.piece_windows(pieces, level)
+        ]
+
+
+_live: weakref.WeakSet[TilePool] = weakref.WeakSet()
+
+
+def _start_child_empty() -> None:
+    """A worker has a smaller default budget, and would otherwise pin a copy of its parent's tiles."""
+    for pool in _live:
+        pool._allocate(0)
+    lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=_start_child_empty)

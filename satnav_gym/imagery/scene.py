@@ -1,0 +1,96 @@
+"""A raster as RGB on a north-up Mercator grid, at any level of its pyramid."""
+
+from pathlib import Path
+
+import numpy as np
+from rasterio.crs import CRS
+
+from satnav_gym.imagery.coverage import Coverage
+from satnav_gym.imagery.grid import Grid
+from satnav_gym.imagery.raster import Raster
+from satnav_gym.imagery.reprojection import Reprojection
+from satnav_gym.imagery.window import Window
+from satnav_gym.jit import compiled
+
+_READ_WIDTH_PX, _READ_HEIGHT_PX = 2048, 256  # bounds the memory that a coarse level takes to build
+
+
+class Scene:
+    """Level `n` averages boxes of 2**n pixels a side, counted from the grid's north-west corner."""
+
+    def __init__(self, path: Path) -> None:
+        self.raster = raster = Raster(path)
+        pixel_width, shear_x, west, shear_y, pixel_height, north = raster.transform[:6]
+        is_north_up = pixel_width > 0 > pixel_height and shear_x == shear_y == 0
+        if is_north_up and raster.crs == CRS.from_epsg(3857):
+            reprojection = None
+            self.grid = Grid(west, north, pixel_width, -pixel_height, raster.width, raster.height)
+        else:
+            reprojection = Reprojection(raster)
+            self.grid = reprojection.grid
+        self._read_rgb = (reprojection or raster).read_rgb
+        is_rectangle = not reprojection and not raster.may_have_gaps
+        self.coverage = None if is_rectangle else Coverage(raster, self.grid, reprojection)
+
+    def read(self, level: int, window: Window, out: np.ndarray) -> None:
+        """Fill `out` with a window of one level. Edge pixels repeat past the grid."""
+        inside = window.clamped(level_side(self.grid.width, level), level_side(self.grid.height, level))
+        if inside != window:
+            pixels = np.empty((*inside.shape, 3), np.uint8)
+            self.read(level, inside, pixels)
+            pixels = pixels.take(np.arange(window.left, window.right) - inside.left, axis=1, mode="clip")
+            out[:] = pixels.take(np.arange(window.top, window.bottom) - inside.top, axis=0, mode="clip")
+        elif level == 0:
+            self._read_rgb(window, out)
+        else:
+            self._read_boxes(level, window, out)
+
+    def _read_boxes(self, level: int, window: Window, out: np.ndarray) -> None:
+        source = Window(*(edge << level for edge in window)).clamped(self.grid.width, self.grid.height)
+        sums = np.zeros(out.shape, np.int64)
+        for part in source.split(_READ_WIDTH_PX, _READ_HEIGHT_PX):
+            pixels = np.empty((*part.shape, 3), np.uint8)
+            self._read_rgb(part, pixels)
+            _add_to_boxes(pixels, part.left - source.left, part.top - source.top, level, sums)
+        _average_boxes(sums, *source.shape, level, out)
+
+
+@compiled
+def level_side(side_px: int, level: int) -> int:
+    return ((side_px - 1) >> level) + 1
+
+
+@compiled
+def _add_to_boxes(pixels: np.ndarray, left: int, top: int, level: int, sums: np.ndarray) -> None:
+    """Rows are summed first, because that loop runs on vector instructions."""
+    height, width, _ = pixels.shape
+    rows, box = pixels.reshape(height, width * 3), 1 << level
+    column_sums = np.empty(width * 3, np.uint16)  # holds _READ_HEIGHT_PX rows
+    for first_row in range(0, height, box):
+        column_sums[:] = 0
+        for row in rows[first_row : first_row + box]:
+            for i in range(width * 3):
+                column_sums[i] += row[i]
+        boxes = sums[(top + first_row) >> level, left >> level :]
+        for i in range(level_side(width, level)):
+            red = green = blue = 0
+            for column in range(np.uint64(i * box), np.uint64(min((i + 1) * box, width))):
+                at = column * np.uint64(3)
+                red += column_sums[at]
+                green += column_sums[at + np.uint64(1)]
+                blue += column_sums[at + np.uint64(2)]
+            boxes[i, 0] += red
+            boxes[i, 1] += green
+            boxes[i, 2] += blue
+
+
+@compiled
+def _average_boxes(sums: np.ndarray, height: int, width: int, level: int, out: np.ndarray) -> None:
+    """The mean, rounded half up. A box that overhangs the grid averages the pixels that it has."""
+    box = 1 << level
+    for row in range(sums.shape[0]):
+        for column in range(sums.shape[1]):
+            count = min(box, height - row * box) * min(box, width - column * box)
+            for channel in range(3):
+                total = sums[row, column, channel] + count // 2
+                out[row, column, channel] = total >> 2 * level if count == box * box else total // count

@@ -1,0 +1,88 @@
+"""Windows of an uncompressed, striped TIFF, which is what the benchmark's scenes are, read row by row.
+
+GDAL reads whole strips for this, many times slower. Its `GTIFF_DIRECT_IO` does not, but then a read that
+fails leaves the buffer as it was and reports nothing.
+"""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import tifffile
+from numba import types
+
+from satnav_gym.errors import SceneError
+from satnav_gym.imagery.window import Window
+from satnav_gym.jit import compiled
+
+_PLAIN_COLOURS = (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.PALETTE)
+_pread = types.ExternalFunction("pread", types.intp(types.int32, types.intp, types.intp, types.int64))
+
+
+class Strips:
+    """Holds no open file, so it is safe in any thread or process."""
+
+    def __init__(self, path: Path, page: tifffile.TiffPage) -> None:
+        self._path, self._dtype = path, np.dtype(page.dtype).newbyteorder(page.parent.byteorder)
+        planes, _, height, width, self._samples = page.shaped
+        self._pixel_bytes = self._samples * self._dtype.itemsize
+        strips, rows_within = np.divmod(np.arange(height), page.rowsperstrip)
+        strip_offsets = np.array(page.dataoffsets, np.int64).reshape(planes, -1)
+        self._row_offsets = np.ascontiguousarray(
+            strip_offsets[:, strips] + rows_within * width * self._pixel_bytes
+        )
+
+    @staticmethod
+    def of(path: Path) -> "Strips | None":
+        """None for a file that is laid out in any other way."""
+        with tifffile.TiffFile(path) as file:
+            page = file.pages.first
+            is_plain = (
+                page.photometric in _PLAIN_COLOURS
+                and page.dtype
+                and page.bitspersample == 8 * page.dtype.itemsize
+            )
+            is_whole = not page.is_tiled and all(page.dataoffsets)  # a sparse file leaves strips out
+            return Strips(path, page) if is_plain and is_whole and hasattr(os, "pread") else None
+
+    def read(self, bands: list[int], window: Window, out: np.ndarray, row_step: int = 1) -> None:
+        """Fill `out`, of shape (rows, columns, bands), from the middle one of every `row_step` rows."""
+        rows = slice(window.top + row_step // 2, window.bottom, row_step)
+        if self._samples == 1:
+            parts = [(band - 1, [0], out[..., index : index + 1]) for index, band in enumerate(bands)]
+        else:
+            parts = [(0, [band - 1 for band in bands], out)]
+        for plane, samples, part in parts:
+            offsets = self._row_offsets[plane, rows] + window.left * self._pixel_bytes
+            is_direct = samples == list(range(self._samples)) and part.strides[1:] == (self._pixel_bytes, 1)
+            values = part if is_direct else np.empty((*part.shape[:2], self._samples), self._dtype)
+            self._read_rows(offsets, values)
+            if not is_direct:
+                _copy_samples(values.astype(out.dtype, copy=False), np.array(samples), part)
+
+    def _read_rows(self, offsets: np.ndarray, out: np.ndarray) -> None:
+        assert len(offsets) == len(out)
+        try:
+            with self._path.open("rb", buffering=0) as file:
+                row_bytes = out.shape[1] * self._pixel_bytes
+                is_read = _read_rows(file.fileno(), offsets, row_bytes, out.ctypes.data, out.strides[0])
+        except OSError as error:
+            raise SceneError(f"{self._path}: cannot be read: {error.strerror}") from None
+        if not is_read:
+            raise SceneError(f"{self._path}: cannot be read to its end; is it truncated?")
+
+
+@compiled
+def _read_rows(descriptor: int, offsets: np.ndarray, row_bytes: int, address: int, stride: int) -> bool:
+    for row, offset in enumerate(offsets):
+        if _pread(np.int32(descriptor), address + row * stride, row_bytes, offset) != row_bytes:
+            return False
+    return True
+
+
+@compiled
+def _copy_samples(values: np.ndarray, samples: np.ndarray, out: np.ndarray) -> None:
+    for row in range(out.shape[0]):
+        for index, sample in enumerate(samples.astype(np.uint64)):
+            for column in range(out.shape[1]):
+                out[row, column, index] = values[row, column, sample]

@@ -1,0 +1,1 @@
+"""The camera, the renderer and the simulators, each for a batch of agents."""

@@ -1,0 +1,66 @@
+"""All that a task asks of a simulator, for a batch of agents."""
+
+from typing import Protocol
+
+import numpy as np
+
+from satnav_gym import geo
+from satnav_gym.actions import MOVE_FORWARD, TURN_LEFT, TURN_RIGHT
+from satnav_gym.imagery.grid import Grid
+from satnav_gym.jit import compiled
+
+
+class Backend(Protocol):
+    """`agents` is always an int64 array of indices into the batch."""
+
+    poses: np.ndarray
+    """float64 (N, 4): longitude, latitude, altitude and heading. Updated in place; read-only to callers."""
+
+    blocked: np.ndarray
+    """bool (N,): whether the agent's last action was a forward move that was refused."""
+
+    frame_shape: tuple[int, ...]
+    """(H, W, 3). An external simulator's is known only once an agent has been placed."""
+
+    def screen(self, scene_id: str, positions: np.ndarray) -> np.ndarray:
+        """Which of (M, 3) positions may be navigable, going by the scene's header. Raises if it is missing."""
+
+    def are_navigable(self, agent: int, positions: np.ndarray) -> bool:
+        """Whether all of (M, 3) positions are, in this agent's scene."""
+
+    def place(self, agent: int, scene_id: str, pose: np.ndarray) -> None:
+        """Put an agent in a scene, or raise `NotNavigableError`."""
+
+    def move(self, actions: np.ndarray) -> None:
+        """Carry out one action for each agent, or none for `IDLE`."""
+
+    def distances(self, agents: np.ndarray, origins: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """(M, K) metres from each of M poses or positions to its (M, K, 3) targets, in that agent's scene."""
+
+    def render(self, agents: np.ndarray, frames: np.ndarray) -> None:
+        """Draw these agents' rows of `frames`, which is uint8 (N, H, W, 3)."""
+
+    def overview(self, agent: int, grid: Grid) -> np.ndarray | None:
+        """A north-up picture of part of the agent's scene, if the simulator can give one."""
+
+    def close(self) -> None: ...
+
+
+@compiled
+def apply_action(pose: np.ndarray, action: int, step_m: float, turn_deg: float) -> None:
+    """What an action does to a pose where nothing is in the way."""
+    if action == MOVE_FORWARD:
+        pose[0], pose[1] = geo.travel(pose[0], pose[1], pose[3], step_m)
+    elif action == TURN_LEFT:
+        pose[3] = geo.wrap_heading(pose[3] - turn_deg)
+    elif action == TURN_RIGHT:
+        pose[3] = geo.wrap_heading(pose[3] + turn_deg)
+
+
+@compiled
+def geodesic_distances(origins: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    out = np.empty(targets.shape[:2])
+    for row in range(targets.shape[0]):
+        for column in range(targets.shape[1]):
+            out[row, column] = geo.distance_m(origins[row], targets[row, column])
+    return out

@@ -1,0 +1,191 @@
+"""SatSim: a batch of agents over satellite scenes, each at its own altitude and in its own scene."""
+
+import math
+import os
+from typing import NamedTuple
+
+import numpy as np
+
+from satnav_gym import geo
+from satnav_gym.actions import IDLE, MOVE_FORWARD
+from satnav_gym.config import schema
+from satnav_gym.errors import NotNavigableError
+from satnav_gym.imagery.grid import Grid
+from satnav_gym.imagery.overview import draw_overview
+from satnav_gym.imagery.scene import Scene
+from satnav_gym.jit import compiled
+from satnav_gym.scene_files import SceneFolder
+from satnav_gym.sim.backend import apply_action, geodesic_distances
+from satnav_gym.sim.camera import SCENE, Camera, is_inside, margin_merc, require_placed
+from satnav_gym.sim.renderer import Renderer
+
+# A circle known to hold no gap in the imagery. While the footprint stays in it, no move needs a look-up.
+_CLEARING = np.dtype([("x_merc", "f8"), ("y_merc", "f8"), ("radius_merc", "f8")])
+_CLEARING_SLACK_MERC = 100.0
+
+
+class _OpenScene(NamedTuple):
+    scene: Scene
+    record: np.ndarray  # one SCENE
+
+
+class SatSim:
+    """The built-in `Backend`. A pose is held as longitude and latitude, so a reported pose replays exactly."""
+
+    def __init__(
+        self,
+        config: schema.Simulator,
+        scenes_dir: str | os.PathLike[str],
+        num_agents: int = 1,
+        num_threads: int = 1,
+    ) -> None:
+        self.camera = Camera.of(config.rgb_sensor)
+        self.poses = np.zeros((num_agents, 4))
+        self.blocked = np.zeros(num_agents, bool)
+        self.frame_shape: tuple[int, ...] = (self.camera.height, self.camera.width, 3)
+        self.scene_ids = [""] * num_agents
+        self._motion = (config.forward_step_size, config.turn_angle)
+        self._reach = self.camera.reach_per_altitude
+        self._folder = SceneFolder(scenes_dir)
+        self._renderer = Renderer(self.camera, num_agents, config.cache_mb, num_threads)
+        self._open_scenes: dict[str, _OpenScene] = {}
+        self._scenes = np.zeros(num_agents, SCENE)
+        self._clearings = np.zeros(num_agents, _CLEARING)
+
+    def scene(self, scene_id: str) -> Scene:
+        return self._open(scene_id).scene
+
+    def screen(self, scene_id: str, positions: np.ndarray) -> np.ndarray:
+        return _are_inside(self._open(scene_id).record, positions, self._reach)
+
+    def are_navigable(self, agent: int, positions: np.ndarray) -> bool:
+        return self.are_navigable_in(self.scene_ids[agent], positions)
+
+    def are_navigable_in(self, scene_id: str, positions: np.ndarray) -> bool:
+        if not self.screen(scene_id, positions).all():
+            return False
+        if self.scene(scene_id).coverage is None:
+            return True
+        clearing = np.zeros(1, _CLEARING)
+        return all(
+            _is_in_clearing(clearing, 0, position, self._reach)
+            or self._survey(scene_id, position, clearing, 0)
+            for position in positions
+        )
+
+    def enter(self, agent: int, scene_id: str) -> None:
+        """Give an agent a scene, and no place in it yet."""
+        self._open(scene_id)
+        self.scene_ids[agent], self._scenes[agent] = scene_id, np.zeros((), SCENE)
+
+    def require_placed(self, agent: int) -> None:
+        require_placed(self._scenes[agent])
+
+    def place(self, agent: int, scene_id: str, pose: np.ndarray) -> None:
+        if not (self.are_navigable_in(scene_id, pose[None, :3]) and math.isfinite(pose[3])):
+            self.scene(scene_id).raster.require_data()
+            raise NotNavigableError(
+                f"scene {scene_id}: position {pose[:3].tolist()} with heading {pose[3]} is not navigable: the "
+                f"imagery must extend {pose[2] * self._reach:.0f} m all round it at this altitude"
+            )
+        self.poses[agent] = pose
+        self.poses[agent, 3] = geo.wrap_heading(pose[3])
+        self.blocked[agent] = False
+        self.scene_ids[agent] = scene_id
+        self._scenes[agent] = self._open_scenes[scene_id].record[0]
+        self._clearings[agent] = (0.0, 0.0, 0.0)
+
+    def move(self, actions: np.ndarray) -> None:
+        state = (self.poses, self.blocked, self._scenes, self._clearings)
+        if not _move(actions, *self._motion, self._reach, *state):
+            return
+        # Some moves were held back only because they left their clearing.
+        for agent in np.flatnonzero(self.blocked & (actions == MOVE_FORWARD)).tolist():
+            pose, scene_id = self.poses[agent].copy(), self.scene_ids[agent]
+            apply_action(pose, MOVE_FORWARD, *self._motion)
+            if self.screen(scene_id, pose[None, :3])[0] and self._survey(
+                scene_id, pose[:3], self._clearings, agent
+            ):
+                self.poses[agent], self.blocked[agent] = pose, False
+
+    def distances(self, agents: np.ndarray, origins: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return geodesic_distances(origins, targets)
+
+    def render(self, agents: np.ndarray, frames: np.ndarray) -> None:
+        self._renderer.render(agents, self.poses, self._scenes, frames)
+
+    def overview(self, agent: int, grid: Grid) -> np.ndarray:
+        return draw_overview(self.scene(self.scene_ids[agent]), grid)
+
+    def close(self) -> None:
+        self._renderer.close()
+        self._open_scenes.clear()
+
+    def _open(self, scene_id: str) -> _OpenScene:
+        if scene_id not in self._open_scenes:
+            scene, first_tile = self._renderer.pool.open(self._folder.find(scene_id))
+            record = np.array([(*scene.grid, first_tile, scene.coverage is not None)], SCENE)
+            self._open_scenes[scene_id] = _OpenScene(scene, record)
+        return self._open_scenes[scene_id]
+
+    def _survey(self, scene_id: str, position: np.ndarray, clearings: np.ndarray, index: int) -> bool:
+        """Measure the clearing round a position, and say whether the footprint fits in it."""
+        coverage = self.scene(scene_id).coverage
+        assert coverage is not None
+        x_merc, y_merc = geo.to_mercator(position[0], position[1])
+        needed_merc = margin_merc(self._reach, position[2], y_merc)
+        radius_merc = coverage.clearance_merc(x_merc, y_merc, needed_merc + _CLEARING_SLACK_MERC)
+        clearings[index] = (x_merc, y_merc, radius_merc)
+        return radius_merc >= needed_merc
+
+
+@compiled
+def _is_in_bounds(scenes: np.ndarray, index: int, position: np.ndarray, reach: float) -> bool:
+    x_merc, y_merc = geo.to_mercator(position[0], position[1])
+    return position[2] > 0 and is_inside(
+        scenes[index], x_merc, y_merc, margin_merc(reach, position[2], y_merc)
+    )
+
+
+@compiled
+def _is_in_clearing(clearings: np.ndarray, index: int, position: np.ndarray, reach: float) -> bool:
+    x_merc, y_merc = geo.to_mercator(position[0], position[1])
+    clearing = clearings[index]
+    off_centre_merc = math.hypot(x_merc - clearing.x_merc, y_merc - clearing.y_merc)
+    return off_centre_merc + margin_merc(reach, position[2], y_merc) < clearing.radius_merc
+
+
+@compiled
+def _are_inside(scene: np.ndarray, positions: np.ndarray, reach: float) -> np.ndarray:
+    inside = np.empty(len(positions), np.bool_)
+    for index in range(len(positions)):
+        inside[index] = _is_in_bounds(scene, 0, positions[index], reach)
+    return inside
+
+
+@compiled
+def _move(
+    actions: np.ndarray,
+    step_m: float,
+    turn_deg: float,
+    reach: float,
+    poses: np.ndarray,
+    blocked: np.ndarray,
+    scenes: np.ndarray,
+    clearings: np.ndarray,
+) -> bool:
+    """Make each move that is known to be safe, and say whether any other needs a survey."""
+    needs_survey = False
+    for agent, action in enumerate(actions):
+        if action == IDLE:
+            continue
+        pose = poses[agent]
+        lon, lat = pose[0], pose[1]
+        apply_action(pose, action, step_m, turn_deg)
+        blocked[agent] = action == MOVE_FORWARD and not _is_in_bounds(scenes, agent, pose, reach)
+        if action == MOVE_FORWARD and not blocked[agent] and scenes[agent].has_gaps:
+            blocked[agent] = not _is_in_clearing(clearings, agent, pose, reach)
+            needs_survey |= blocked[agent]
+        if blocked[agent]:
+            pose[0], pose[1] = lon, lat
+    return needs_survey

@@ -1,0 +1,40 @@
+"""The expert, which flies from one point of the reference path to the next."""
+
+import numpy as np
+
+from satnav_gym import geo
+from satnav_gym.actions import MOVE_FORWARD, STOP, TURN_LEFT, TURN_RIGHT
+from satnav_gym.jit import Record, compiled
+from satnav_gym.task.route import ARC, LAT, LON
+
+
+@compiled
+def update_advice(
+    flight: Record, pose: np.ndarray, route: np.ndarray, last_action: int, turn_deg: float
+) -> None:
+    """Drop the targets that are behind the agent, and choose the action toward the next."""
+    if flight.has_strayed:
+        # Lead onward and not back to a missed point, but do lead back to a goal that was overshot.
+        flight.next_target = min(flight.next_target, flight.last_target)
+        while flight.next_target < flight.last_target and route[flight.next_target, ARC] < flight.progress_m:
+            flight.next_target += 1
+
+    flight.advice = STOP
+    while flight.next_target <= flight.last_target:
+        lon, lat = route[flight.next_target, LON], route[flight.next_target, LAT]
+        distance_m = geo.ground_distance_m(pose[0], pose[1], lon, lat)
+        if distance_m > flight.arrival_radius_m:
+            tolerance_deg = turn_deg if distance_m <= 2 * flight.arrival_radius_m else turn_deg / 2
+            if last_action == MOVE_FORWARD:  # keeps a straight flight from weaving
+                tolerance_deg *= 1.5
+            flight.advice = _steer(geo.bearing_deg(pose[0], pose[1], lon, lat) - pose[3], tolerance_deg)
+            return
+        flight.next_target += 1
+
+
+@compiled
+def _steer(error_deg: float, tolerance_deg: float) -> int:
+    error_deg = geo.wrap_turn(error_deg)
+    if abs(error_deg) <= tolerance_deg:
+        return MOVE_FORWARD
+    return TURN_RIGHT if error_deg > 0 else TURN_LEFT

@@ -1,0 +1,72 @@
+"""A route as rows of longitude, latitude and arc length, and an agent's progress along it."""
+
+import math
+
+import numpy as np
+
+from satnav_gym import geo
+from satnav_gym.jit import Record, compiled
+
+LON, LAT, ARC = range(3)
+
+
+@compiled
+def with_arc_lengths(positions: np.ndarray) -> np.ndarray:
+    route = positions.copy()
+    route[0, ARC] = 0.0
+    for end in range(1, len(route)):
+        leg_m = geo.ground_distance_m(
+            route[end - 1, LON], route[end - 1, LAT], route[end, LON], route[end, LAT]
+        )
+        route[end, ARC] = route[end - 1, ARC] + leg_m
+    return route
+
+
+@compiled
+def lay_out(flight: Record, positions: np.ndarray, goal: np.ndarray, route: np.ndarray) -> None:
+    """Fill `route`, which has a row to spare: a goal that is not the last point follows it, for the expert."""
+    count = len(positions)
+    for index, point in enumerate(with_arc_lengths(positions)):
+        route[index, LON], route[index, LAT], route[index, ARC] = point[LON], point[LAT], point[ARC]
+    route[count, LON], route[count, LAT], route[count, ARC] = goal[LON], goal[LAT], route[count - 1, ARC]
+    ends_on_goal = goal[LON] == route[count - 1, LON] and goal[LAT] == route[count - 1, LAT]
+    flight.route_points, flight.last_target = count, count - 1 if ends_on_goal else count
+
+
+@compiled
+def length_m(flight: Record, route: np.ndarray) -> float:
+    return route[flight.route_points - 1, ARC]
+
+
+@compiled
+def point_at(route: np.ndarray, end: int, arc_m: float) -> tuple[float, float]:
+    """The point at an arc length, on the leg that ends at row `end`."""
+    leg_m = route[end, ARC] - route[end - 1, ARC]
+    fraction = (arc_m - route[end - 1, ARC]) / leg_m if leg_m else 0.0
+    return (
+        route[end - 1, LON] + fraction * (route[end, LON] - route[end - 1, LON]),
+        route[end - 1, LAT] + fraction * (route[end, LAT] - route[end - 1, LAT]),
+    )
+
+
+@compiled
+def track_progress(flight: Record, pose: np.ndarray, route: np.ndarray, window_m: float) -> None:
+    """Move the progress to the route's nearest point within a window, so that a loop cannot be cut short."""
+    earliest_m, latest_m = flight.progress_m - window_m, flight.progress_m + window_m
+    flight.off_route_m = math.inf
+    for end in range(1, flight.route_points):
+        from_m, to_m = route[end - 1, ARC], route[end, ARC]
+        if from_m > latest_m:
+            break
+        if to_m < earliest_m:
+            continue
+        leg_east, leg_north = geo.offset_m(
+            route[end - 1, LON], route[end - 1, LAT], route[end, LON], route[end, LAT]
+        )
+        east, north = geo.offset_m(route[end - 1, LON], route[end - 1, LAT], pose[0], pose[1])
+        along_m = (east * leg_east + north * leg_north) / (to_m - from_m) if to_m > from_m else 0.0
+        arc_m = min(max(from_m + along_m, from_m, earliest_m), to_m, latest_m)
+        lon, lat = point_at(route, end, arc_m)
+        off_route_m = geo.ground_distance_m(pose[0], pose[1], lon, lat)
+        if off_route_m < flight.off_route_m + 1e-6:  # where a route doubles back, the way home wins
+            flight.progress_m, flight.off_route_m = arc_m, off_route_m

@@ -1,0 +1,76 @@
+"""Randomised starts, which vary an episode and keep its task the same."""
+
+import math
+
+import numpy as np
+
+from satnav_gym import geo
+from satnav_gym.config.schema import Start, radius_for
+from satnav_gym.errors import NotNavigableError
+from satnav_gym.jit import compiled
+from satnav_gym.task.mission import Mission
+from satnav_gym.task.route import ARC, point_at, with_arc_lengths
+from satnav_gym.task.task import VLNTask
+
+_ATTEMPTS = 20
+_MIN_ALTITUDE_M = 1.0
+_NO_VARIATION = Start()
+
+
+def start(
+    task: VLNTask, agent: int, mission: Mission, settings: Start, generator: np.random.Generator
+) -> None:
+    """Reset an agent to a random variation that the expert can finish or, failing that, to the mission itself."""
+    if settings != _NO_VARIATION:
+        radius_m = radius_for(task.config.task.success_distance, mission.episode.trajectory_type)
+        keep_m = radius_m + task.config.simulator.forward_step_size
+        for _ in range(_ATTEMPTS):
+            try:
+                task.reset(agent, _vary(mission, settings, keep_m, generator))
+            except NotNavigableError:
+                continue
+            if task.expert_would_succeed(agent):
+                return
+    task.reset(agent, mission)
+
+
+def _vary(mission: Mission, settings: Start, keep_m: float, generator: np.random.Generator) -> Mission:
+    along, area, direction, turn, climb = generator.random(5).tolist()
+    low, high = settings.route_fraction
+    pose, route, goal, origin = (
+        part.copy() for part in (mission.pose, mission.route, mission.goal, mission.origin)
+    )
+    route, farthest_m = _skip_ahead(pose, route, origin, low + along * (high - low), keep_m)
+
+    if settings.position_jitter:  # even over the disc
+        pose[:2] = geo.travel(pose[0], pose[1], 360 * direction, settings.position_jitter * math.sqrt(area))
+    pose[3] = geo.wrap_heading(pose[3] + (2 * turn - 1) * settings.heading_jitter)
+    lowest_m = max(-settings.altitude_jitter, min(_MIN_ALTITUDE_M - pose[2], 0))
+    climb_m = lowest_m + climb * (settings.altitude_jitter - lowest_m)
+    for positions in (pose, route, goal, origin):
+        positions[..., 2] += climb_m
+    return Mission(mission.episode, mission.episode_index, pose, route, goal, origin, farthest_m)
+
+
+@compiled
+def _skip_ahead(
+    pose: np.ndarray, positions: np.ndarray, origin: np.ndarray, fraction: float, keep_m: float
+) -> tuple[np.ndarray, float]:
+    """Move `pose` along the route, short of its last `keep_m`, so that there is still a way to fly.
+
+    Gives the rest of the route, and how far from `origin` the skipped part went.
+    """
+    route = with_arc_lengths(positions)
+    arc_m = min(fraction * route[-1, ARC], route[-1, ARC] - keep_m)
+    if arc_m <= 0:
+        return positions, 0.0
+    end, farthest_m = 1, 0.0
+    while route[end, ARC] <= arc_m:
+        farthest_m = max(farthest_m, geo.distance_m(origin, positions[end]))
+        end += 1
+    pose[0], pose[1] = point_at(route, end, arc_m)
+    pose[3] = geo.bearing_deg(
+        positions[end - 1, 0], positions[end - 1, 1], positions[end, 0], positions[end, 1]
+    )
+    positions[end - 1, 0], positions[end - 1, 1] = pose[0], pose[1]
+    return positions[end - 1 :], farthest_m

@@ -1,0 +1,55 @@
+"""The layout of a task's state: one record for each agent, and one for the rules that they share."""
+
+import numpy as np
+
+SCALAR_MEASURES = ("distance_to_goal", "success", "oracle_success", "spl", "path_length", "ndtw", "sdtw")
+
+FLIGHT = np.dtype(
+    [
+        *((name, "f8") for name in SCALAR_MEASURES),
+        ("reward", "f8"),
+        ("agent_pose", "f4", 4),
+        # Fixed for an episode.
+        ("episode_index", "i8"),
+        ("start", "f8", 4),
+        ("success_radius_m", "f8"),
+        ("arrival_radius_m", "f8"),
+        ("reference_length_m", "f8"),
+        ("route_points", "i8"),
+        ("last_target", "i8"),  # the goal's row in the route's array
+        ("route_samples", "i8"),  # zero while nDTW and SDTW are off
+        # Changed by each step.
+        ("elapsed_steps", "i8"),
+        ("progress_m", "f8"),
+        ("off_route_m", "f8"),
+        ("potential_m", "f8"),
+        ("next_target", "i8"),
+        ("advice", "i8"),
+        ("has_strayed", "?"),
+        ("must_leave", "?"),
+        ("blocked", "?"),
+        ("is_success", "?"),
+        ("stop_called", "?"),
+        ("max_steps_reached", "?"),
+        ("is_flying", "?"),
+    ],
+    align=True,
+)
+
+RULES = np.dtype(
+    [
+        ("step_m", "f8"),
+        ("turn_deg", "f8"),
+        ("max_steps", "i8"),
+        ("reward_type", "i8"),
+        ("progress_scale", "f8"),
+        ("step_penalty", "f8"),
+        ("success_bonus", "f8"),
+        ("progress_window_m", "f8"),
+        ("is_allowed", "u1", 4),
+    ],
+    align=True,
+)
+
+PREVIOUS, GOAL, ORIGIN = range(3)
+"""The three anchors from which the simulator measures each agent's distance."""

@@ -1,0 +1,199 @@
+"""`VLNTask`: a batch of agents, each flying its own episode."""
+
+from functools import partial
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from satnav_gym.actions import ACTION_NAMES, IDLE, action_id
+from satnav_gym.config.schema import Config, radius_for
+from satnav_gym.errors import ActionError, EpisodeError, LifecycleError, NotNavigableError
+from satnav_gym.sim.backend import Backend
+from satnav_gym.task import ndtw, stepping
+from satnav_gym.task.mission import Mission
+from satnav_gym.task.reward import DEFAULT_SUCCESS_BONUS, REWARD_TYPES
+from satnav_gym.task.state import FLIGHT, GOAL, ORIGIN, RULES, SCALAR_MEASURES
+from satnav_gym.task.top_down_map import TopDownMap
+
+MAX_ROUTE_SAMPLES = 100_000  # 1,000 km at the benchmark's step
+
+_BLANK_FLIGHT = np.zeros(1, FLIGHT)[0]
+
+
+class Checkpoint(NamedTuple):
+    """All that steps have changed for one agent."""
+
+    pose: np.ndarray
+    flight: np.ndarray
+    anchors: np.ndarray
+    samples: np.ndarray
+    trail: tuple[tuple[float, ...], ...]
+
+
+class VLNTask:
+    """Every face of the package drives this one object. It knows the simulator only as a `Backend`.
+
+    `flights` has each agent's measures, reward, flags, pose sensor and expert's advice, as a `FLIGHT` record.
+    """
+
+    def __init__(self, config: Config, backend: Backend) -> None:
+        self.config, self.backend = config, backend
+        self.num_agents = count = len(backend.poses)
+        self.agents = np.arange(count)
+        self.missions: list[Mission | None] = [None] * count
+        self.flights = np.zeros(count, FLIGHT)
+        enabled = (name.lower() for name in config.task.measurements)
+        self.measure_names = [name for name in enabled if name in SCALAR_MEASURES]
+        self._measures = {name: self.flights[name] for name in self.measure_names}
+        self._agent_poses = self.flights["agent_pose"]
+        self._maps: dict[int, TopDownMap] = {}
+        self._has_ndtw = "ndtw" in self.measure_names or "sdtw" in self.measure_names
+        self._rules = _rules(config)
+        self._anchors = np.zeros((count, 3, 3))
+        self._routes = np.zeros((count, 0, 3))
+        self._samples = np.zeros((count, 0, 4))
+
+    def reset(self, agent: int, mission: Mission) -> None:
+        """Start one agent on a mission."""
+        episode, backend = mission.episode, self.backend
+        try:
+            backend.place(agent, episode.scene_id, mission.pose)
+        except NotNavigableError as error:
+            raise NotNavigableError(f"episode {episode.episode_key} cannot start: {error}") from None
+        self.missions[agent], self.flights[agent] = mission, _BLANK_FLIGHT
+        flight, pose, anchors = self.flights[agent], backend.poses[agent], self._anchors[agent]
+        anchors[0], anchors[GOAL], anchors[ORIGIN] = pose[:3], mission.goal, mission.origin
+
+        starts = np.concatenate((anchors[:1], anchors[:1], anchors[:1], anchors[ORIGIN:], mission.route[:-1]))
+        ends = np.concatenate((anchors, anchors[GOAL:ORIGIN], mission.route[1:]))
+        distances_m = backend.distances(np.full(len(starts), agent), starts, ends[:, None])[:, 0]
+        _, to_goal_m, _, origin_to_goal_m, *legs_m = distances_m.tolist()
+
+        radius_m = radius_for(self.config.task.success_distance, episode.trajectory_type)
+        flight["episode_index"] = mission.episode_index
+        flight["success_radius_m"] = radius_m
+        flight["arrival_radius_m"] = radius_for(
+            self.config.task.expert.arrival_radius, episode.trajectory_type
+        )
+        flight["must_leave"] = origin_to_goal_m < radius_m and mission.farthest_m <= 2 * radius_m
+        flight["reference_length_m"] = sum(legs_m) or to_goal_m
+        self._lay_out_route(agent, mission)
+        route, samples = self._routes[agent], self._samples[agent]
+        stepping.begin(self.flights, agent, pose, distances_m, route, samples, self._rules)
+        if "TOP_DOWN_MAP" in self.config.task.measurements:
+            self._maps[agent] = TopDownMap(self.config, mission, radius_m, partial(backend.overview, agent))
+
+    def step(self, actions: np.ndarray) -> None:
+        """Take one int64 action for each agent, or none for `IDLE`. If any is refused, no agent moves."""
+        backend = self.backend
+        if (agent := stepping.first_refused(actions, self.flights, self._rules)) >= 0:
+            self._refuse(agent, int(actions[agent]))
+        backend.move(actions)
+        distances_m = backend.distances(self.agents, backend.poses, self._anchors)
+        state = (self.flights, self._anchors, self._routes, self._samples, self._rules)
+        stepping.advance(actions, backend.poses, backend.blocked, distances_m, *state)
+        for agent, top_down_map in self._maps.items():
+            if actions[agent] != IDLE:
+                top_down_map.trail.append(tuple(backend.poses[agent].tolist()))
+
+    def render(self, agents: np.ndarray | None = None, out: np.ndarray | None = None) -> np.ndarray:
+        """The cameras' pictures, uint8 (N, H, W, 3). Only the rows of `agents` are drawn."""
+        frames = np.empty((self.num_agents, *self.backend.frame_shape), np.uint8) if out is None else out
+        self.backend.render(self.agents if agents is None else agents, frames)
+        return frames
+
+    def observations(self, agents: np.ndarray | None = None) -> list[dict[str, Any]]:
+        """The three sensors of each of these agents, in the documented form."""
+        frames, observations = self.render(agents), []
+        for agent in range(self.num_agents) if agents is None else agents.tolist():
+            text = self.mission(agent).episode.instruction.instruction_text
+            pose = self._agent_poses[agent].copy()
+            observations.append({"rgb": frames[agent], "instruction": {"text": text}, "agent_pose": pose})
+        return observations
+
+    def mission(self, agent: int) -> Mission:
+        if (mission := self.missions[agent]) is None:
+            raise LifecycleError("no episode has begun; call reset() first")
+        return mission
+
+    def metrics(self, agent: int) -> dict[str, Any]:
+        """The enabled measures of one agent."""
+        metrics = {name: column.item(agent) for name, column in self._measures.items()}
+        if agent in self._maps:
+            metrics["top_down_map"] = self._maps[agent].measure()
+        return metrics
+
+    def expert_would_succeed(self, agent: int) -> bool:
+        """Whether the expert can finish from here, found without moving the agent or rendering."""
+        one = slice(agent, agent + 1)
+        state = (self.backend.poses, self.flights, self._anchors, self._routes, self._samples)
+        poses, flights, anchors, routes, samples = (array[one].copy() for array in state)
+        succeeded, path = stepping.rehearse(poses, flights, anchors, routes, samples, self._rules)
+        return succeeded and self.backend.are_navigable(agent, path)
+
+    def checkpoint(self, agent: int) -> Checkpoint:
+        samples = self._samples[agent, : self.flights["route_samples"][agent]]
+        trail = tuple(self._maps[agent].trail) if agent in self._maps else ()
+        arrays = (self.backend.poses[agent], self.flights[agent : agent + 1], self._anchors[agent], samples)
+        pose, flight, anchors, samples = (array.copy() for array in arrays)
+        return Checkpoint(pose, flight, anchors, samples, trail)
+
+    def restore(self, agent: int, mission: Mission, checkpoint: Checkpoint) -> None:
+        """Put an agent where any agent with this mission and these rules once was."""
+        self.reset(agent, mission)
+        self.backend.place(agent, mission.episode.scene_id, checkpoint.pose)
+        self.flights[agent], self._anchors[agent] = checkpoint.flight[0], checkpoint.anchors
+        self.flights["episode_index"][agent] = mission.episode_index
+        self._samples[agent, : len(checkpoint.samples)] = checkpoint.samples
+        if agent in self._maps:
+            self._maps[agent].trail[:] = checkpoint.trail
+
+    def close(self) -> None:
+        self.flights["is_flying"] = False
+        self.backend.close()
+
+    def _lay_out_route(self, agent: int, mission: Mission) -> None:
+        self._routes = _with_room(self._routes, len(mission.route) + 1)
+        length_m = stepping.set_route(self.flights, agent, mission.route, mission.goal, self._routes[agent])
+        if self._has_ndtw:
+            count = ndtw.count_samples(length_m, self.config.simulator.forward_step_size)
+            if count > MAX_ROUTE_SAMPLES:
+                raise EpisodeError(
+                    f"episode {mission.episode.episode_key}: its route is {length_m:,.0f} m long, "
+                    f"and nDTW is limited to {MAX_ROUTE_SAMPLES:,} forward steps"
+                )
+            self._samples = _with_room(self._samples, count)
+            self.flights["route_samples"][agent] = count
+
+    def _refuse(self, agent: int, action: int) -> NoReturn:
+        who = f"env {agent}: " if self.num_agents > 1 else ""
+        if not self.flights["is_flying"][agent]:
+            why = "the episode is over" if self.missions[agent] else "no episode has begun"
+            raise LifecycleError(f"{who}{why}; call reset() before step()")
+        allowed = ", ".join(self.config.task.possible_actions)
+        raise ActionError(
+            f"{who}{ACTION_NAMES[action_id(action)]} is not in TASK.POSSIBLE_ACTIONS ({allowed})"
+        )
+
+
+def _rules(config: Config) -> np.ndarray:
+    simulator, reward = config.simulator, config.task.reward
+    rules = np.zeros(1, RULES)
+    rules["step_m"], rules["turn_deg"] = simulator.forward_step_size, simulator.turn_angle
+    rules["max_steps"] = config.environment.max_episode_steps
+    rules["is_allowed"] = [name in config.task.possible_actions for name in ACTION_NAMES]
+    rules["reward_type"] = REWARD_TYPES.index(reward.type)
+    rules["progress_scale"], rules["step_penalty"] = reward.progress_scale, reward.step_penalty
+    bonus = reward.success_bonus
+    rules["success_bonus"] = DEFAULT_SUCCESS_BONUS[reward.type] if bonus is None else bonus
+    rules["progress_window_m"] = reward.progress_window_steps * simulator.forward_step_size
+    return rules
+
+
+def _with_room(table: np.ndarray, rows: int) -> np.ndarray:
+    """A table of (agents, rows, columns) with at least this many rows for each agent."""
+    if rows <= table.shape[1]:
+        return table
+    grown = np.zeros((len(table), 2 * rows, table.shape[2]))
+    grown[:, : table.shape[1]] = table
+    return grown

@@ -1,0 +1,68 @@
+"""Frames to an MP4 or a GIF."""
+
+import itertools
+import os
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from satnav_gym.errors import ConfigError
+from satnav_gym.extras import import_extra
+from satnav_gym.files import replacing
+
+_PALETTE_SAMPLES = 8
+
+
+def save_video(frames: Iterable[np.ndarray], path: str | os.PathLike[str], fps: float = 10) -> None:
+    """Write RGB frames of one size. The suffix picks the format; an MP4 is written as its frames come."""
+    path = Path(path)
+    writers = {".mp4": _write_mp4, ".gif": _write_gif}
+    if path.suffix.lower() not in writers:
+        raise ConfigError(f"{path}: a video's name ends in .mp4 or .gif")
+    if not fps > 0:
+        raise ConfigError(f"fps must be above zero, not {fps}")
+    with replacing(path) as partial:
+        writers[path.suffix.lower()](_checked(frames), partial, fps)
+
+
+def _checked(frames: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    shape = None
+    for index, frame in enumerate(frames):
+        shape = shape or (*frame.shape[:2], 3)
+        if frame.shape != shape or frame.dtype != np.uint8:
+            raise ValueError(f"frame {index} is {frame.dtype} {frame.shape}; the video needs uint8 {shape}")
+        yield frame
+    if shape is None:
+        raise ValueError("a video needs at least one frame")
+
+
+def _write_mp4(frames: Iterator[np.ndarray], path: Path, fps: float) -> None:
+    av = import_extra("av", extra="video")
+    first = next(frames)
+    height, width = first.shape[:2]
+    with path.open("wb") as file, av.open(file, "w", format="mp4") as container:
+        stream = container.add_stream(
+            "libx264", rate=Fraction(fps).limit_denominator(1001), options={"crf": "20"}
+        )
+        # Browsers play only yuv420p, which needs even sides.
+        stream.width, stream.height, stream.pix_fmt = width + width % 2, height + height % 2, "yuv420p"
+        for frame in itertools.chain([first], frames):
+            even = np.pad(frame, ((0, height % 2), (0, width % 2), (0, 0)), mode="edge")
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(even, format="rgb24")))
+        container.mux(stream.encode())
+
+
+def _write_gif(frames: Iterator[np.ndarray], path: Path, fps: float) -> None:
+    """One palette and no dither, so that what stands still neither flickers nor is stored again."""
+    kept = [frame.copy() for frame in frames]
+    sample = np.vstack(kept[:: -(-len(kept) // _PALETTE_SAMPLES)] + kept[-1:])
+    palette = Image.fromarray(sample).quantize(255, Image.Quantize.FASTOCTREE)
+    first, *rest = (
+        Image.fromarray(frame).quantize(palette=palette, dither=Image.Dither.NONE) for frame in kept
+    )
+    first.save(
+        path, "GIF", save_all=True, append_images=rest, duration=round(1000 / fps), loop=0, optimize=True
+    )

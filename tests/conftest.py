@@ -1,0 +1,62 @@
+import gymnasium as gym
+import pytest
+from hypothesis import HealthCheck, settings
+
+import satnav_gym  # noqa: F401
+from tests.support.world import SHARED_DATA, World
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def closing():
+    """Closes what it is given when the test ends, so that no test inherits another's pool of tiles."""
+    opened = []
+    yield lambda thing: opened.append(thing) or thing
+    for thing in reversed(opened):
+        thing.close()
+
+
+@pytest.fixture
+def make(closing):
+    return lambda **kwargs: closing(gym.make("SatNav-v0", **{"image_size": 16} | kwargs))
+
+
+@pytest.fixture
+def make_vec(closing):
+    return lambda num_envs, **kwargs: closing(
+        gym.make_vec("SatNav-v0", num_envs, **{"image_size": 16} | kwargs)
+    )
+
+
+@pytest.fixture
+def world(tmp_path):
+    return World(tmp_path)
+
+
+@pytest.fixture
+def fly(world, make):
+    """An env that has been reset to one episode over a scene 1.2 km wide."""
+
+    def start(episode, config=None, **kwargs):
+        world.scene(side_m=1200, pixel_m=4)
+        env = make(config=config, **world.dataset([episode]), **kwargs)
+        env.reset()
+        return env
+
+    return start
+
+
+@pytest.fixture
+def shared_data():
+    if not SHARED_DATA.is_dir():
+        pytest.skip("the folder of public test data is not beside this checkout")
+    return SHARED_DATA

@@ -1,0 +1,53 @@
+"""What the camera should see, worked out in floating point with none of the package's code."""
+
+import math
+
+import numpy as np
+import pyproj
+import rasterio
+from skimage.transform import downscale_local_mean, warp
+
+from satnav_gym.config import read_config
+from satnav_gym.sim.satsim import SatSim
+from tests.support.world import MERCATOR
+
+
+def satsim(folder, width=64, height=None, agents=1, threads=1, hfov=90, cache_mb=None):
+    sensor = {"WIDTH": width, "HEIGHT": height or width, "HFOV": hfov}
+    config = read_config({"SIMULATOR": {"RGB_SENSOR": sensor, "CACHE_MB": cache_mb}})
+    return SatSim(config.simulator, folder, agents, threads)
+
+
+def shoot(simulator, poses, scenes="town"):
+    """A frame for each agent, at these poses."""
+    for agent, pose in enumerate(poses):
+        simulator.place(
+            agent, scenes if isinstance(scenes, str) else scenes[agent], np.array(pose, np.float64)
+        )
+    frames = np.zeros((len(simulator.poses), *simulator.frame_shape), np.uint8)
+    simulator.render(np.arange(len(poses)), frames)
+    return frames[: len(poses)]
+
+
+def float_warp(path, pose, width, height=None, hfov=90, supersample=1, level=0, pixels=None):
+    """One bilinear pass straight from the file's own grid, or from its boxes of 2**level pixels."""
+    with rasterio.open(path) as file:
+        pixels = file.read([1, 2, 3]).transpose(1, 2, 0) if pixels is None else pixels
+        to_file = pyproj.Transformer.from_crs(3857, file.crs.to_wkt(), always_xy=True)
+        a, b, c, d, e, f = (~file.transform)[:6]
+    lon, lat, altitude, heading = pose
+    width, height = width * supersample, (height or width) * supersample
+    size = 2 * altitude * math.tan(math.radians(hfov / 2)) / math.cos(math.radians(lat)) / width
+    right, ahead = np.meshgrid(np.arange(width) + 0.5 - width / 2, height / 2 - np.arange(height) - 0.5)
+    east_north = (right + 1j * ahead) * size * np.exp(-1j * math.radians(heading)) + complex(
+        *MERCATOR.transform(lon, lat)
+    )
+    x, y = to_file.transform(east_north.real, east_north.imag)
+    rows_columns = np.array([d * x + e * y + f, a * x + b * y + c]) / 2**level - 0.5
+    source = downscale_local_mean(pixels, (2**level, 2**level, 1)) if level else pixels.astype(float)
+    frame = np.dstack([warp(source[..., band], rows_columns, order=1, mode="edge") for band in range(3)])
+    return downscale_local_mean(frame, (supersample, supersample, 1))
+
+
+def psnr(frame, expected):
+    return 10 * math.log10(255**2 / max(np.mean((frame - expected) ** 2), 1e-12))
