@@ -24,8 +24,22 @@ _SOURCES_DIGEST = _digest_compiled_sources()
 
 
 def compiled(function: Function) -> Function:
-    """Compile on first use, keep the machine code on disk, and run without the GIL."""
-    dispatcher = numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+    """Compile on first use, and keep the machine code on disk."""
+    return _compile(function, nogil=False, _nrt=True)
+
+
+def compiled_without_gil(function: Function) -> Function:
+    """For long work. After a short call, winning the GIL back can take longer than the call."""
+    return _compile(function, nogil=True, _nrt=True)
+
+
+def compiled_in_place(function: Function) -> Function:
+    """For an inner loop that makes no array. It skips an atomic reference count for every view."""
+    return _compile(function, nogil=False, _nrt=False)
+
+
+def _compile(function: Function, **options: bool) -> Function:
+    dispatcher = numba.njit(cache=True, error_model="numpy", **options)(function)
     # Numba watches only a function's own file, so after an upgrade it would keep running the old
     # copy of whatever that function calls in another file.
     dispatcher._cache._cache_file._source_stamp = _SOURCES_DIGEST

@@ -132,6 +132,8 @@ def radius_for(radii_m: RadiusByType, trajectory_type: str | None) -> float:
     """The radius that applies to a type of trajectory, whatever its letter case."""
     if not isinstance(radii_m, dict):
         return radii_m
+    if trajectory_type in radii_m:
+        return radii_m[trajectory_type]
     wanted = (trajectory_type or "").strip().lower()
     for name, radius_m in radii_m.items():
         if name.lower() == wanted:

@@ -5,23 +5,21 @@ import multiprocessing
 import os
 import threading
 import weakref
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from satnav_gym.imagery import tiles
+from satnav_gym.imagery.filling import Place, plan_reads
 from satnav_gym.imagery.scene import Scene
-from satnav_gym.imagery.window import Window
 from satnav_gym.threads import Threads
 
 DEFAULT_CACHE_MB = 1024
 WORKER_CACHE_MB = 256
 ABSENT = -1
 
-SLOT = np.dtype([("tile", "i8"), ("last_used", "i8"), ("filled", "i8", tiles.MAX_PIECES_PER_SIDE)])
+SLOT = np.dtype([("tile", "i8"), ("last_used", "i8"), ("filled", "i8", tiles.MAX_PIECE_ROWS)])
 
 lock = threading.RLock()
 """Held for as long as a pool's arrays are in use, which is what keeps a tile from eviction meanwhile."""
@@ -85,12 +83,11 @@ class TilePool:
         wanted_tiles, wanted_pieces = wanted_tiles[: len(self.slots)], wanted_pieces[: len(self.slots)]
         slots = self._claim_slots(wanted_tiles)
         missing = wanted_pieces & ~self.slots["filled"][slots]
-        reads = [
-            read
-            for tile, slot, pieces in zip(wanted_tiles.tolist(), slots.tolist(), missing, strict=True)
-            for read in self._reads(tile, slot, pieces)
-        ]
-        threads.run(reads)
+        places, pixels = (
+            map(self._place, wanted_tiles.tolist()),
+            (self.pixels[slot] for slot in slots.tolist()),
+        )
+        threads.run(list(plan_reads(zip(places, missing, pixels, strict=True))))
         self.slots["filled"][slots] |= missing  # only now, so that a failed read leaves nothing to trust
 
     def _allocate(self, capacity: int) -> None:
@@ -98,7 +95,7 @@ class TilePool:
         self._slots_in_use = self._sized_for_users = 0
         # The system commits these pages only as they are written.
         self.slots = np.zeros(capacity, SLOT)
-        self.pixels = np.empty((capacity, tiles.TILE_PX, tiles.TILE_PX, 3), np.uint8)
+        self.pixels = np.empty((capacity, tiles.TILE_HEIGHT, tiles.TILE_WIDTH, 3), np.uint8)
 
     def _number_tiles(self, scene: Scene) -> tuple[Scene, int]:
         first_tile, grid = len(self.directory), scene.grid
@@ -126,19 +123,10 @@ class TilePool:
         self.directory[new_tiles] = slots[is_new] = claimed
         return slots
 
-    def _reads(self, tile: int, slot: int, pieces: np.ndarray) -> list[Callable[[], None]]:
+    def _place(self, tile: int) -> Place:
         index = bisect.bisect_right(self._levels, tile, key=lambda level: level.first_tile) - 1
         first_tile, columns, level, scene = self._levels[index]
-        top, left = (n * tiles.CORE_PX - tiles.APRON_PX for n in divmod(tile - first_tile, columns))
-        return [
-            partial(
-                scene.read,
-                level,
-                Window(left + part.left, top + part.top, left + part.right, top + part.bottom),
-                self.pixels[slot, part.top : part.bottom, part.left : part.right],
-            )
-            for part in tiles.piece_windows(pieces, level)
-        ]
+        return Place(scene, level, *divmod(tile - first_tile, columns))
 
 
 _live: weakref.WeakSet[TilePool] = weakref.WeakSet()

@@ -14,7 +14,7 @@ from satnav_gym.geo import MERCATOR_RADIUS_M
 from satnav_gym.imagery.grid import Grid
 from satnav_gym.imagery.raster import Raster
 from satnav_gym.imagery.window import Window
-from satnav_gym.jit import compiled
+from satnav_gym.jit import compiled_without_gil
 
 _KNOT_SPACING_PX = 32
 _WORLD_EDGE_MERC = math.pi * MERCATOR_RADIUS_M
@@ -90,7 +90,7 @@ class Reprojection:
         return Grid(float(x_merc.min()), float(y_merc.max()), pixel_merc, pixel_merc, width, height)
 
 
-@compiled
+@compiled_without_gil
 def _interpolate(knots: np.ndarray, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Bilinear values at these positions, which count knots from the grid's corner."""
     out = np.empty((len(rows), len(columns)))
@@ -106,7 +106,7 @@ def _interpolate(knots: np.ndarray, columns: np.ndarray, rows: np.ndarray) -> np
     return out
 
 
-@compiled
+@compiled_without_gil
 def _resample(
     source: np.ndarray, left: int, top: int, columns: np.ndarray, rows: np.ndarray, out: np.ndarray
 ) -> None:

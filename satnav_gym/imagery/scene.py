@@ -10,7 +10,7 @@ from satnav_gym.imagery.grid import Grid
 from satnav_gym.imagery.raster import Raster
 from satnav_gym.imagery.reprojection import Reprojection
 from satnav_gym.imagery.window import Window
-from satnav_gym.jit import compiled
+from satnav_gym.jit import compiled, compiled_without_gil
 
 _READ_WIDTH_PX, _READ_HEIGHT_PX = 2048, 256  # bounds the memory that a coarse level takes to build
 
@@ -60,7 +60,7 @@ def level_side(side_px: int, level: int) -> int:
     return ((side_px - 1) >> level) + 1
 
 
-@compiled
+@compiled_without_gil
 def _add_to_boxes(pixels: np.ndarray, left: int, top: int, level: int, sums: np.ndarray) -> None:
     """Rows are summed first, because that loop runs on vector instructions."""
     height, width, _ = pixels.shape
@@ -84,7 +84,7 @@ def _add_to_boxes(pixels: np.ndarray, left: int, top: int, level: int, sums: np.
             boxes[i, 2] += blue
 
 
-@compiled
+@compiled_without_gil
 def _average_boxes(sums: np.ndarray, height: int, width: int, level: int, out: np.ndarray) -> None:
     """The mean, rounded half up. A box that overhangs the grid averages the pixels that it has."""
     box = 1 << level

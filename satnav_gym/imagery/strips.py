@@ -13,7 +13,7 @@ from numba import types
 
 from satnav_gym.errors import SceneError
 from satnav_gym.imagery.window import Window
-from satnav_gym.jit import compiled
+from satnav_gym.jit import compiled_without_gil
 
 _PLAIN_COLOURS = (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.PALETTE)
 _pread = types.ExternalFunction("pread", types.intp(types.int32, types.intp, types.intp, types.int64))
@@ -65,6 +65,7 @@ class Strips:
         try:
             with self._path.open("rb", buffering=0) as file:
                 row_bytes = out.shape[1] * self._pixel_bytes
+                _request_if_on_disk(file.fileno(), offsets, row_bytes)
                 is_read = _read_rows(file.fileno(), offsets, row_bytes, out.ctypes.data, out.strides[0])
         except OSError as error:
             raise SceneError(f"{self._path}: cannot be read: {error.strerror}") from None
@@ -72,7 +73,18 @@ class Strips:
             raise SceneError(f"{self._path}: cannot be read to its end; is it truncated?")
 
 
-@compiled
+def _request_if_on_disk(descriptor: int, offsets: np.ndarray, row_bytes: int) -> None:
+    """Rows that are not in the system's cache come four times sooner if all are asked for at once."""
+    if not hasattr(os, "RWF_NOWAIT"):
+        return
+    try:
+        os.preadv(descriptor, [bytearray(row_bytes)], offsets[len(offsets) // 2], os.RWF_NOWAIT)
+    except OSError:  # the row is not cached, or the file system cannot tell
+        for offset in offsets.tolist():
+            os.posix_fadvise(descriptor, offset, row_bytes, os.POSIX_FADV_WILLNEED)
+
+
+@compiled_without_gil
 def _read_rows(descriptor: int, offsets: np.ndarray, row_bytes: int, address: int, stride: int) -> bool:
     for row, offset in enumerate(offsets):
         if _pread(np.int32(descriptor), address + row * stride, row_bytes, offset) != row_bytes:
@@ -80,7 +92,7 @@ def _read_rows(descriptor: int, offsets: np.ndarray, row_bytes: int, address: in
     return True
 
 
-@compiled
+@compiled_without_gil
 def _copy_samples(values: np.ndarray, samples: np.ndarray, out: np.ndarray) -> None:
     for row in range(out.shape[0]):
         for index, sample in enumerate(samples.astype(np.uint64)):

@@ -1,7 +1,7 @@
 """How a scene's pyramid is cut into tiles, and a tile into the pieces that are filled.
 
 Tiles overlap, so that any patch up to `APRON_PX` wide lies whole in one of them: the tile in column `c`
-holds the level's columns from `c * CORE_PX - APRON_PX` up to `(c + 1) * CORE_PX`, and likewise for rows.
+holds the level's columns from `c * CORE_WIDTH - APRON_PX` up to `(c + 1) * CORE_WIDTH`, and likewise for rows.
 """
 
 from collections.abc import Iterator
@@ -12,12 +12,13 @@ from satnav_gym.imagery.scene import level_side
 from satnav_gym.imagery.window import Window
 from satnav_gym.jit import compiled
 
-CORE_PX = 256
+# Wider than high, since a read costs by the row. Much wider, and a block's offsets would outgrow 16 bits.
+CORE_WIDTH, CORE_HEIGHT = 384, 256
 APRON_PX = 48
-TILE_PX = CORE_PX + APRON_PX
-TILE_ROW_BYTES = TILE_PX * 3
-TILE_BYTES = TILE_PX * TILE_ROW_BYTES
-MAX_PIECES_PER_SIDE = TILE_PX // 8
+TILE_WIDTH, TILE_HEIGHT = CORE_WIDTH + APRON_PX, CORE_HEIGHT + APRON_PX
+TILE_ROW_BYTES = TILE_WIDTH * 3
+TILE_BYTES = TILE_HEIGHT * TILE_ROW_BYTES
+MAX_PIECE_ROWS = TILE_HEIGHT // 8
 
 
 @compiled
@@ -26,8 +27,8 @@ def level_layout(width: int, height: int, level: int) -> tuple[int, int, int]:
     first_tile = columns = rows = 0
     for each in range(level + 1):
         first_tile += columns * rows
-        columns = (level_side(width, each) + APRON_PX) // CORE_PX + 1
-        rows = (level_side(height, each) + APRON_PX) // CORE_PX + 1
+        columns = (level_side(width, each) + APRON_PX) // CORE_WIDTH + 1
+        rows = (level_side(height, each) + APRON_PX) // CORE_HEIGHT + 1
     return first_tile, columns, rows
 
 
@@ -51,5 +52,7 @@ def piece_windows(pieces: np.ndarray, level: int) -> Iterator[Window]:
             lowest = bits & -bits
             carried = bits + lowest  # clears the lowest run, and sets the bit after it
             first, end = lowest.bit_length() - 1, (carried & -carried).bit_length() - 1
-            yield Window(first * side, row * side, min(end * side, TILE_PX), min((row + 1) * side, TILE_PX))
+            yield Window(
+                first * side, row * side, min(end * side, TILE_WIDTH), min((row + 1) * side, TILE_HEIGHT)
+            )
             bits &= carried

@@ -7,7 +7,7 @@ import numpy as np
 from satnav_gym import geo
 from satnav_gym.actions import MOVE_FORWARD, TURN_LEFT, TURN_RIGHT
 from satnav_gym.imagery.grid import Grid
-from satnav_gym.jit import compiled
+from satnav_gym.jit import compiled, compiled_in_place
 
 
 class Backend(Protocol):
@@ -46,7 +46,7 @@ class Backend(Protocol):
     def close(self) -> None: ...
 
 
-@compiled
+@compiled_in_place
 def apply_action(pose: np.ndarray, action: int, step_m: float, turn_deg: float) -> None:
     """What an action does to a pose where nothing is in the way."""
     if action == MOVE_FORWARD:

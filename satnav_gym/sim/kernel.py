@@ -1,40 +1,47 @@
-"""Bilinear sampling of one tile, a row of a block at a time."""
+"""Bilinear sampling of a tile, one row of a block at a time. Arguments are addresses, and nothing is checked."""
 
 from satnav_gym.imagery.tiles import TILE_ROW_BYTES
 from satnav_gym.sim.lanes import Lanes, vectorised
 
 BLOCK_PX = 16
-ONE = 1 << 16
-"""Coordinates in a tile are 16.16 fixed point, with whole numbers at pixel centres."""
-X_ROUNDING = ONE >> 8
+FRACTION_BITS = 10
+"""Coordinates count from the corner of a block's source, in 16-bit fixed point. Pixel centres are whole."""
+X_ROUNDING = 1 << (FRACTION_BITS - 8)
 """Callers add this to x, so that cutting its fraction to 7 bits rounds it."""
 
-_EIGHT = [0, 1, 4, 5, 2, 3, 6, 7]  # in this order, no shuffle crosses the halves of a 256-bit register
-_ORDER = _EIGHT + [8 + pixel for pixel in _EIGHT]
+ROW_BYTES = 2 * BLOCK_PX
+PLAN_BYTES = 3 * ROW_BYTES
+"""A row's plan is three rows of 16-bit lanes: byte offsets, weights across, and weights down."""
+
+# In this order, no shuffle crosses the halves of a 256-bit register.
+_ORDER = [0, 1, 8, 9, 2, 3, 10, 11, 4, 5, 12, 13, 6, 7, 14, 15]
 
 
 @vectorised
-def sample_row(
-    tile: Lanes, x: Lanes, y: Lanes, step_x: Lanes, step_y: Lanes, last: Lanes, out: Lanes
-) -> None:
-    """Write `BLOCK_PX` RGB pixels, from (x, y) onward. Those after pixel `last` repeat it.
-
-    Nothing is checked: every sample and its three neighbours must lie inside the tile.
-    """
-    pixel = last.resized(32).indices(BLOCK_PX)
-    xs, ys = x.resized(32) + pixel * step_x.resized(32), y.resized(32) + pixel * step_y.resized(32)
-    offsets = ((ys >> 16) * TILE_ROW_BYTES + (xs >> 16) * 3).pick(_ORDER)
-
+def plan_row(pattern_x: Lanes, pattern_y: Lanes, shift_x: Lanes, shift_y: Lanes, plan: Lanes) -> None:
+    """Turn a row of coordinates, moved by a fraction of a pixel, into offsets and weights."""
+    x = pattern_x.load(BLOCK_PX, bits=16) + shift_x.resized(16)
+    y = pattern_y.load(BLOCK_PX, bits=16) + shift_y.resized(16)
+    plan.store((y >> FRACTION_BITS) * TILE_ROW_BYTES + (x >> FRACTION_BITS) * 3)
     # The weights of left and right are the bytes (f - 128, -f): negated, because +128 does not fit a byte.
-    fraction = xs.viewed_as(16) >> 9
-    across = _for_each_channel(fraction * -255 + 128).viewed_as(8)
-    down = _for_each_channel(ys.viewed_as(16) >> 1)
+    (plan + ROW_BYTES).store(((x >> (FRACTION_BITS - 7)) & 127) * -255 + 128)
+    (plan + 2 * ROW_BYTES).store((y << (15 - FRACTION_BITS)) & 0x7FFF)
 
-    above = _neighbours(tile, offsets).sum_pair_products(across)
-    below = _neighbours(tile + TILE_ROW_BYTES, offsets).sum_pair_products(across)
+
+@vectorised
+def sample_row(source: Lanes, plan: Lanes, out: Lanes) -> None:
+    """Write `BLOCK_PX` RGB pixels."""
+    offsets = [(plan + 2 * pixel).load(1, bits=16).resized(64) for pixel in _ORDER]
+    across = _for_each_channel((plan + ROW_BYTES).load(BLOCK_PX, bits=16)).viewed_as(8)
+    down = _for_each_channel((plan + 2 * ROW_BYTES).load(BLOCK_PX, bits=16))
+
+    above = _neighbours(source, offsets).sum_pair_products(across)
+    below = _neighbours(source + TILE_ROW_BYTES, offsets).sum_pair_products(across)
     blended = (above + (below - above).scaled(down)).scaled(-256)  # divides by -128
     out.store(
-        blended.viewed_as(8).pick(8 * _ORDER.index(n) + 2 * c for n in range(BLOCK_PX) for c in range(3))
+        blended.to_bytes(
+            4 * _ORDER.index(pixel) + channel for pixel in range(BLOCK_PX) for channel in range(3)
+        )
     )
 
 
@@ -43,12 +50,16 @@ def prefetch(address: Lanes) -> None:
     address.prefetch()
 
 
-def _neighbours(row: Lanes, offsets: Lanes) -> Lanes:
+@vectorised
+def copy_bytes(source: Lanes, out: Lanes, count: Lanes) -> None:
+    out.copy_from(source, count)
+
+
+def _neighbours(row: Lanes, offsets: list[Lanes]) -> Lanes:
     """Each pixel beside the one to its right, channel by channel: R R G G B B and two spare bytes."""
-    return row.load_each(offsets).pick(
-        8 * n + byte for n in range(BLOCK_PX) for byte in (0, 3, 1, 4, 2, 5, 6, 7)
-    )
+    pairs = row.load_each(offsets)
+    return pairs.pick(8 * n + byte for n in range(BLOCK_PX) for byte in (0, 3, 1, 4, 2, 5, 6, 7))
 
 
-def _for_each_channel(fractions: Lanes) -> Lanes:
-    return fractions.pick(2 * pixel for pixel in _ORDER for _ in range(4))
+def _for_each_channel(weights: Lanes) -> Lanes:
+    return weights.pick(pixel for pixel in _ORDER for _ in range(4))

@@ -35,22 +35,11 @@ class Lanes:
     def __and__(self, other: "Lanes | int") -> "Lanes":
         return self._binary(self._builder.and_, other)
 
-    def __xor__(self, other: "Lanes | int") -> "Lanes":
-        return self._binary(self._builder.xor, other)
-
     def __lshift__(self, other: int) -> "Lanes":
         return self._binary(self._builder.shl, other)
 
     def __rshift__(self, other: int) -> "Lanes":
         return self._binary(self._builder.lshr, other)
-
-    def indices(self, count: int) -> "Lanes":
-        """0, 1, 2 and so on in `count` lanes, but none above this one-lane value."""
-        ramp = self._new(ir.Constant(ir.VectorType(ir.IntType(self.bits), count), list(range(count))))
-        limit = self.pick([0] * count)._value
-        return self._new(
-            self._builder.select(self._builder.icmp_signed("<", ramp._value, limit), ramp._value, limit)
-        )
 
     def pick(self, lanes: Iterable[int]) -> "Lanes":
         """These lanes, in this order."""
@@ -81,19 +70,35 @@ class Lanes:
         product = self.resized(32, signed=True) * factor.resized(32, signed=True)
         return ((product + (1 << 14)) >> 15).resized(16)
 
-    def load_each(self, offsets: "Lanes") -> "Lanes":
-        """Eight bytes from this address plus each offset."""
-        builder = self._builder
-        # Going through memory is faster than extracting lanes, which `volatile` stops LLVM from doing.
-        spilled = cgutils.alloca_once(builder, offsets._value.type)
-        builder.store(offsets._value, spilled)
-        loaded = ir.Constant(ir.VectorType(ir.DoubleType(), offsets.count), None)
-        for lane in range(offsets.count):
-            offset = builder.load(builder.gep(builder.bitcast(spilled, _I32.as_pointer()), [_I32(lane)]))
-            address = builder.gep(self._pointer(_I8), [builder.zext(offset, _I64)])
-            element = builder.load(builder.bitcast(address, ir.DoubleType().as_pointer()), align=1)
-            loaded = builder.insert_element(loaded, element, _I32(lane))
-        return self._new(builder.bitcast(loaded, ir.VectorType(_I8, offsets.count * 8)))
+    def to_bytes(self, lanes: Iterable[int]) -> "Lanes":
+        """These of 64 16-bit lanes, which are all below 256, as bytes."""
+        if not self._has_avx2:
+            return self.pick(lanes).resized(8)
+        # Its instruction takes eight lanes from each of two registers in turn.
+        first, second = [*range(16), *range(32, 48)], [*range(16, 32), *range(48, 64)]
+        packed = [
+            lane for start in range(0, 32, 8) for part in (first, second) for lane in part[start : start + 8]
+        ]
+        return self.pick(first)._avx2("packuswb", self.pick(second), bits=8).pick(map(packed.index, lanes))
+
+    def load(self, count: int, bits: int) -> "Lanes":
+        """Read from this address."""
+        return self._new(self._builder.load(self._pointer(ir.VectorType(ir.IntType(bits), count)), align=1))
+
+    def load_each(self, offsets: list["Lanes"]) -> "Lanes":
+        """Eight bytes from this address plus each offset. A hardware gather is slower on many processors."""
+        builder, eight_bytes = self._builder, ir.DoubleType()  # as a double, a load merges into its register
+        loaded = ir.Constant(ir.VectorType(eight_bytes, len(offsets)), None)
+        for lane, offset in enumerate(offsets):
+            address = builder.bitcast(
+                builder.gep(self._pointer(_I8), [offset._scalar()]), eight_bytes.as_pointer()
+            )
+            loaded = builder.insert_element(loaded, builder.load(address, align=1), _I32(lane))
+        return self._new(builder.bitcast(loaded, ir.VectorType(_I8, 8 * len(offsets))))
+
+    def copy_from(self, source: "Lanes", count: "Lanes") -> None:
+        """Write `count` bytes at this address."""
+        cgutils.raw_memcpy(self._builder, self._pointer(_I8), source._pointer(_I8), count._scalar(), 1)
 
     def store(self, values: "Lanes") -> None:
         """Write at this address."""
@@ -121,7 +126,10 @@ class Lanes:
         return self._new(self._builder.shuffle_vector(self._value, other._value, order))
 
     def _pointer(self, kind: Any) -> Any:
-        return self._builder.inttoptr(self._builder.extract_element(self._value, _I32(0)), kind.as_pointer())
+        return self._builder.inttoptr(self._scalar(), kind.as_pointer())
+
+    def _scalar(self) -> Any:
+        return self._builder.extract_element(self._value, _I32(0))
 
     def _call(self, name: str, result: Any, *arguments: Any) -> Any:
         signature = ir.FunctionType(result, [argument.type for argument in arguments])
@@ -129,13 +137,13 @@ class Lanes:
             cgutils.get_or_insert_function(self._builder.module, signature, name), arguments
         )
 
-    def _avx2(self, name: str, other: "Lanes") -> "Lanes":
-        """An instruction on 256 bits at a time, with 16-bit results."""
+    def _avx2(self, name: str, other: "Lanes", bits: int = 16) -> "Lanes":
+        """An instruction on 256 bits at a time, whose results have lanes of `bits`."""
         if self.count * self.bits == 256:
-            result = ir.VectorType(ir.IntType(16), 16)
+            result = ir.VectorType(ir.IntType(bits), 256 // bits)
             return self._new(self._call(f"llvm.x86.avx2.{name}", result, self._value, other._value))
         halves = range(self.count // 2), range(self.count // 2, self.count)
-        low, high = (self.pick(half)._avx2(name, other.pick(half)) for half in halves)
+        low, high = (self.pick(half)._avx2(name, other.pick(half), bits) for half in halves)
         return low._shuffle(high, list(range(2 * low.count)))
 
 

@@ -7,18 +7,19 @@ import numpy as np
 from satnav_gym.errors import LifecycleError
 from satnav_gym.imagery import pool as tile_pool
 from satnav_gym.imagery.pool import TilePool
-from satnav_gym.sim.blocks import BLOCK, blocks_per_frame, draw_frames, wanted_pieces
+from satnav_gym.sim.blocks import BLOCK, blocks_per_frame, wanted_pieces
 from satnav_gym.sim.camera import Camera
+from satnav_gym.sim.frames import TAKEN, WAITING, draw_frames
 from satnav_gym.threads import Threads
 
-_MIN_PIXELS_PER_THREAD = 100_000  # fewer are drawn sooner than a thread wakes
-_JOBS_PER_THREAD = 4
+_MIN_PIXELS_PER_THREAD = 50_000  # fewer are drawn sooner than a thread wakes
 
 
 class Renderer:
     def __init__(self, camera: Camera, num_agents: int, cache_mb: float | None, num_threads: int) -> None:
         self._pool: TilePool | None = TilePool.join(self, cache_mb)
         self._camera = camera
+        self._pixels = camera.width * camera.height
         self._threads = Threads(num_threads)
         self._blocks = np.empty((num_agents, blocks_per_frame(camera.width, camera.height)), BLOCK)
 
@@ -60,8 +61,14 @@ class Renderer:
         is_first_pass: bool,
         frames: np.ndarray,
     ) -> int:
-        pool, (width, height, ground_per_altitude) = self.pool, self._camera
+        """One pass. Gives the number of blocks left waiting."""
+        pool, tally = self.pool, np.zeros(TAKEN + len(agents), np.int64)
         clock = pool.tick()
-        work = (poses, scenes, ground_per_altitude, is_first_pass, self._blocks)
-        work += (pool.directory, pool.slots, pool.pixels, clock, frames)
-        return draw_frames(agents, *work)
+        batch = (agents, poses, scenes, self._camera.ground_per_altitude, is_first_pass, self._blocks)
+        work = (*batch, pool.directory, pool.slots, pool.pixels, clock, frames, tally)
+        threads = min(self._threads.count, len(agents), len(agents) * self._pixels // _MIN_PIXELS_PER_THREAD)
+        if threads > 1:
+            self._threads.share(partial(draw_frames, *work, threads), threads)
+        else:
+            draw_frames(*work, 1, 0)
+        return tally.item(WAITING)

@@ -13,7 +13,7 @@ from satnav_gym.errors import NotNavigableError
 from satnav_gym.imagery.grid import Grid
 from satnav_gym.imagery.overview import draw_overview
 from satnav_gym.imagery.scene import Scene
-from satnav_gym.jit import compiled
+from satnav_gym.jit import compiled, compiled_in_place
 from satnav_gym.scene_files import SceneFolder
 from satnav_gym.sim.backend import apply_action, geodesic_distances
 from satnav_gym.sim.camera import SCENE, Camera, is_inside, margin_merc, require_placed
@@ -51,6 +51,7 @@ class SatSim:
         self._open_scenes: dict[str, _OpenScene] = {}
         self._scenes = np.zeros(num_agents, SCENE)
         self._clearings = np.zeros(num_agents, _CLEARING)
+        self._state = (self.poses, self.blocked, self._scenes, self._clearings)
 
     def scene(self, scene_id: str) -> Scene:
         return self._open(scene_id).scene
@@ -62,9 +63,10 @@ class SatSim:
         return self.are_navigable_in(self.scene_ids[agent], positions)
 
     def are_navigable_in(self, scene_id: str, positions: np.ndarray) -> bool:
-        if not self.screen(scene_id, positions).all():
+        scene, record = self._open(scene_id)
+        if np.count_nonzero(_are_inside(record, positions, self._reach)) < len(positions):
             return False
-        if self.scene(scene_id).coverage is None:
+        if scene.coverage is None:
             return True
         clearing = np.zeros(1, _CLEARING)
         return all(
@@ -88,16 +90,11 @@ class SatSim:
                 f"scene {scene_id}: position {pose[:3].tolist()} with heading {pose[3]} is not navigable: the "
                 f"imagery must extend {pose[2] * self._reach:.0f} m all round it at this altitude"
             )
-        self.poses[agent] = pose
-        self.poses[agent, 3] = geo.wrap_heading(pose[3])
-        self.blocked[agent] = False
         self.scene_ids[agent] = scene_id
-        self._scenes[agent] = self._open_scenes[scene_id].record[0]
-        self._clearings[agent] = (0.0, 0.0, 0.0)
+        _place(agent, pose, self._open_scenes[scene_id].record, *self._state)
 
     def move(self, actions: np.ndarray) -> None:
-        state = (self.poses, self.blocked, self._scenes, self._clearings)
-        if not _move(actions, *self._motion, self._reach, *state):
+        if not _move(actions, *self._motion, self._reach, *self._state):
             return
         # Some moves were held back only because they left their clearing.
         for agent in np.flatnonzero(self.blocked & (actions == MOVE_FORWARD)).tolist():
@@ -139,7 +136,7 @@ class SatSim:
         return radius_merc >= needed_merc
 
 
-@compiled
+@compiled_in_place
 def _is_in_bounds(scenes: np.ndarray, index: int, position: np.ndarray, reach: float) -> bool:
     x_merc, y_merc = geo.to_mercator(position[0], position[1])
     return position[2] > 0 and is_inside(
@@ -164,6 +161,25 @@ def _are_inside(scene: np.ndarray, positions: np.ndarray, reach: float) -> np.nd
 
 
 @compiled
+def _place(
+    agent: int,
+    pose: np.ndarray,
+    scene: np.ndarray,
+    poses: np.ndarray,
+    blocked: np.ndarray,
+    scenes: np.ndarray,
+    clearings: np.ndarray,
+) -> None:
+    poses[agent, 0], poses[agent, 1], poses[agent, 2], poses[agent, 3] = (
+        pose[0],
+        pose[1],
+        pose[2],
+        geo.wrap_heading(pose[3]),
+    )
+    blocked[agent], scenes[agent], clearings[agent].radius_merc = False, scene[0], 0.0
+
+
+@compiled_in_place
 def _move(
     actions: np.ndarray,
     step_m: float,

@@ -4,11 +4,11 @@ import numpy as np
 
 from satnav_gym import geo
 from satnav_gym.actions import MOVE_FORWARD, STOP, TURN_LEFT, TURN_RIGHT
-from satnav_gym.jit import Record, compiled
+from satnav_gym.jit import Record, compiled, compiled_in_place
 from satnav_gym.task.route import ARC, LAT, LON
 
 
-@compiled
+@compiled_in_place
 def update_advice(
     flight: Record, pose: np.ndarray, route: np.ndarray, last_action: int, turn_deg: float
 ) -> None:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from satnav_gym import geo
-from satnav_gym.jit import Record, compiled
+from satnav_gym.jit import Record, compiled_in_place
 from satnav_gym.task.route import ARC, LAT, LON, length_m, point_at
 
 DISTANCE, COST = 2, 3
@@ -16,7 +16,7 @@ def count_samples(route_length_m: float, spacing_m: float) -> int:
     return max(math.ceil(route_length_m / spacing_m - 1e-9), 0) + 1
 
 
-@compiled
+@compiled_in_place
 def resample(flight: Record, route: np.ndarray, spacing_m: float, samples: np.ndarray) -> None:
     """One sample for each step's length, since against a sparser path even a perfect flight scores badly."""
     end = 1
@@ -28,7 +28,7 @@ def resample(flight: Record, route: np.ndarray, spacing_m: float, samples: np.nd
         samples[index, COST] = math.inf
 
 
-@compiled
+@compiled_in_place
 def extend_warp(costs: np.ndarray, distances: np.ndarray, is_first: bool) -> float:
     """Replace a row of the warp's table with the next, and give its last entry. Costs start as infinity."""
     diagonal, left = 0.0 if is_first else math.inf, math.inf
@@ -39,7 +39,7 @@ def extend_warp(costs: np.ndarray, distances: np.ndarray, is_first: bool) -> flo
     return left
 
 
-@compiled
+@compiled_in_place
 def visit(flight: Record, pose: np.ndarray, samples: np.ndarray) -> None:
     """Add the agent's position to its flown path."""
     samples = samples[: flight.route_samples]

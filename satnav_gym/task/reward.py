@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from satnav_gym.jit import Record, compiled
+from satnav_gym.jit import Record, compiled_in_place
 from satnav_gym.task.route import length_m
 
 REWARD_TYPES = ("route", "sparse", "goal_distance")
@@ -10,7 +10,7 @@ ROUTE, SPARSE, GOAL_DISTANCE = range(3)
 DEFAULT_SUCCESS_BONUS = {"route": 2.5, "sparse": 1.0, "goal_distance": 2.5}
 
 
-@compiled
+@compiled_in_place
 def update_reward(flight: Record, route: np.ndarray, rules: Record) -> None:
     """The default follows the route, because on a loop the goal is nearest before the flight begins."""
     bonus = flight.success * rules.success_bonus

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from satnav_gym import geo
-from satnav_gym.jit import Record, compiled
+from satnav_gym.jit import Record, compiled, compiled_in_place
 
 LON, LAT, ARC = range(3)
 
@@ -33,12 +33,12 @@ def lay_out(flight: Record, positions: np.ndarray, goal: np.ndarray, route: np.n
     flight.route_points, flight.last_target = count, count - 1 if ends_on_goal else count
 
 
-@compiled
+@compiled_in_place
 def length_m(flight: Record, route: np.ndarray) -> float:
     return route[flight.route_points - 1, ARC]
 
 
-@compiled
+@compiled_in_place
 def point_at(route: np.ndarray, end: int, arc_m: float) -> tuple[float, float]:
     """The point at an arc length, on the leg that ends at row `end`."""
     leg_m = route[end, ARC] - route[end - 1, ARC]
@@ -49,24 +49,28 @@ def point_at(route: np.ndarray, end: int, arc_m: float) -> tuple[float, float]:
     )
 
 
-@compiled
+@compiled_in_place
 def track_progress(flight: Record, pose: np.ndarray, route: np.ndarray, window_m: float) -> None:
     """Move the progress to the route's nearest point within a window, so that a loop cannot be cut short."""
     earliest_m, latest_m = flight.progress_m - window_m, flight.progress_m + window_m
     flight.off_route_m = math.inf
+    # Flat, round the agent: within a window's length that is true to a millimetre.
+    north_per_deg = geo.EARTH_RADIUS_M * math.radians(1)
+    east_per_deg = north_per_deg * math.cos(math.radians(pose[LAT]))
     for end in range(1, flight.route_points):
         from_m, to_m = route[end - 1, ARC], route[end, ARC]
         if from_m > latest_m:
             break
         if to_m < earliest_m:
             continue
-        leg_east, leg_north = geo.offset_m(
-            route[end - 1, LON], route[end - 1, LAT], route[end, LON], route[end, LAT]
-        )
-        east, north = geo.offset_m(route[end - 1, LON], route[end - 1, LAT], pose[0], pose[1])
-        along_m = (east * leg_east + north * leg_north) / (to_m - from_m) if to_m > from_m else 0.0
-        arc_m = min(max(from_m + along_m, from_m, earliest_m), to_m, latest_m)
+        lon, lat = route[end - 1, LON], route[end - 1, LAT]
+        leg_east, leg_north = (route[end, LON] - lon) * east_per_deg, (route[end, LAT] - lat) * north_per_deg
+        east, north = (pose[LON] - lon) * east_per_deg, (pose[LAT] - lat) * north_per_deg
+        fraction = (east * leg_east + north * leg_north) / max(leg_east**2 + leg_north**2, 1e-12)
+        arc_m = min(max(from_m + fraction * (to_m - from_m), from_m, earliest_m), to_m, latest_m)
         lon, lat = point_at(route, end, arc_m)
-        off_route_m = geo.ground_distance_m(pose[0], pose[1], lon, lat)
+        off_route_m = math.sqrt(
+            ((pose[LON] - lon) * east_per_deg) ** 2 + ((pose[LAT] - lat) * north_per_deg) ** 2
+        )
         if off_route_m < flight.off_route_m + 1e-6:  # where a route doubles back, the way home wins
             flight.progress_m, flight.off_route_m = arc_m, off_route_m

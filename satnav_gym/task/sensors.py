@@ -9,12 +9,12 @@ import numpy as np
 from satnav_gym import geo
 from satnav_gym.episodes import VLNEpisode
 from satnav_gym.errors import ConfigError
-from satnav_gym.jit import Record, compiled
+from satnav_gym.jit import Record, compiled_in_place
 
 DEFAULT_INSTRUCTION_BYTES = 2048
 
 
-@compiled
+@compiled_in_place
 def update_agent_pose(flight: Record, pose: np.ndarray) -> None:
     """Metres ahead of and to the right of the start, then the sine and cosine of the turn since."""
     start, sensed = flight.start, flight.agent_pose

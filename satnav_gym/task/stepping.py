@@ -3,38 +3,76 @@
 import numpy as np
 
 from satnav_gym.actions import IDLE, MOVE_FORWARD, STOP
-from satnav_gym.jit import Record, compiled
+from satnav_gym.jit import Record, compiled, compiled_in_place
 from satnav_gym.sim.backend import apply_action, geodesic_distances
 from satnav_gym.task import ndtw
 from satnav_gym.task.expert import update_advice
-from satnav_gym.task.measures import update_measures
+from satnav_gym.task.measures import start_measures, update_measures
 from satnav_gym.task.reward import update_reward
 from satnav_gym.task.route import lay_out, length_m, track_progress
 from satnav_gym.task.sensors import update_agent_pose
-from satnav_gym.task.state import PREVIOUS
+from satnav_gym.task.state import GOAL, ORIGIN, PREVIOUS
 
 MAX_REHEARSED_STEPS = 100_000
+_ORIGIN_TO_GOAL, _FIRST_LEG = 3, 4  # the distances that a reset measures, after the three anchors
 
 
 @compiled
-def set_route(
-    flights: np.ndarray, agent: int, positions: np.ndarray, goal: np.ndarray, route: np.ndarray
-) -> float:
+def prepare(
+    flights: np.ndarray,
+    agent: int,
+    pose: np.ndarray,
+    positions: np.ndarray,
+    goal: np.ndarray,
+    origin: np.ndarray,
+    anchors: np.ndarray,
+    route: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    """Clear a flight and lay out its route. Gives what the simulator is to measure, and the route's length."""
+    flights[agent] = np.zeros(1, flights.dtype)[0]
     lay_out(flights[agent], positions, goal, route)
-    return length_m(flights[agent], route)
+    count = _FIRST_LEG + len(positions) - 1
+    starts, ends = np.empty((count, 3)), np.empty((count, 1, 3))
+    for axis in range(3):
+        anchors[PREVIOUS, axis], anchors[GOAL, axis], anchors[ORIGIN, axis] = (
+            pose[axis],
+            goal[axis],
+            origin[axis],
+        )
+        for anchor in range(3):
+            starts[anchor, axis], ends[anchor, 0, axis] = pose[axis], anchors[anchor, axis]
+        starts[_ORIGIN_TO_GOAL, axis], ends[_ORIGIN_TO_GOAL, 0, axis] = origin[axis], goal[axis]
+        for leg in range(len(positions) - 1):
+            starts[_FIRST_LEG + leg, axis], ends[_FIRST_LEG + leg, 0, axis] = (
+                positions[leg, axis],
+                positions[leg + 1, axis],
+            )
+    return np.full(count, agent), starts, ends, length_m(flights[agent], route)
 
 
 @compiled
 def begin(
     flights: np.ndarray,
     agent: int,
+    terms: tuple[int, float, float, float, int],
     pose: np.ndarray,
-    distances_m: np.ndarray,
+    measured_m: np.ndarray,
     route: np.ndarray,
     samples: np.ndarray,
     rules: np.ndarray,
 ) -> None:
-    flight = flights[agent]
+    """Start a prepared flight, given the distances that `prepare` asked for."""
+    flight, distances_m = flights[agent], measured_m.ravel()
+    (
+        flight.episode_index,
+        flight.success_radius_m,
+        flight.arrival_radius_m,
+        farthest_m,
+        flight.route_samples,
+    ) = terms
+    start_measures(
+        flight, distances_m[_ORIGIN_TO_GOAL], distances_m[GOAL], distances_m[_FIRST_LEG:].sum(), farthest_m
+    )
     for index in range(4):
         flight.start[index] = pose[index]
     flight.is_flying, flight.next_target = True, 1
@@ -54,7 +92,7 @@ def first_refused(actions: np.ndarray, flights: np.ndarray, rules: np.ndarray) -
     return -1
 
 
-@compiled
+@compiled_in_place
 def advance(
     actions: np.ndarray,
     poses: np.ndarray,
@@ -115,7 +153,7 @@ def rehearse(
     return flight.is_success, path[:count]
 
 
-@compiled
+@compiled_in_place
 def _observe(
     flight: Record,
     action: int,

@@ -12,12 +12,10 @@ from satnav_gym.sim.backend import Backend
 from satnav_gym.task import ndtw, stepping
 from satnav_gym.task.mission import Mission
 from satnav_gym.task.reward import DEFAULT_SUCCESS_BONUS, REWARD_TYPES
-from satnav_gym.task.state import FLIGHT, GOAL, ORIGIN, RULES, SCALAR_MEASURES
+from satnav_gym.task.state import FLIGHT, RULES, SCALAR_MEASURES
 from satnav_gym.task.top_down_map import TopDownMap
 
 MAX_ROUTE_SAMPLES = 100_000  # 1,000 km at the benchmark's step
-
-_BLANK_FLIGHT = np.zeros(1, FLIGHT)[0]
 
 
 class Checkpoint(NamedTuple):
@@ -60,26 +58,25 @@ class VLNTask:
             backend.place(agent, episode.scene_id, mission.pose)
         except NotNavigableError as error:
             raise NotNavigableError(f"episode {episode.episode_key} cannot start: {error}") from None
-        self.missions[agent], self.flights[agent] = mission, _BLANK_FLIGHT
-        flight, pose, anchors = self.flights[agent], backend.poses[agent], self._anchors[agent]
-        anchors[0], anchors[GOAL], anchors[ORIGIN] = pose[:3], mission.goal, mission.origin
-
-        starts = np.concatenate((anchors[:1], anchors[:1], anchors[:1], anchors[ORIGIN:], mission.route[:-1]))
-        ends = np.concatenate((anchors, anchors[GOAL:ORIGIN], mission.route[1:]))
-        distances_m = backend.distances(np.full(len(starts), agent), starts, ends[:, None])[:, 0]
-        _, to_goal_m, _, origin_to_goal_m, *legs_m = distances_m.tolist()
-
-        radius_m = radius_for(self.config.task.success_distance, episode.trajectory_type)
-        flight["episode_index"] = mission.episode_index
-        flight["success_radius_m"] = radius_m
-        flight["arrival_radius_m"] = radius_for(
-            self.config.task.expert.arrival_radius, episode.trajectory_type
+        self.missions[agent], pose = mission, backend.poses[agent]
+        self._routes = _with_room(self._routes, len(mission.route) + 1)
+        route, anchors = self._routes[agent], self._anchors[agent]
+        agents, starts, ends, length_m = stepping.prepare(
+            self.flights, agent, pose, mission.route, mission.goal, mission.origin, anchors, route
         )
-        flight["must_leave"] = origin_to_goal_m < radius_m and mission.farthest_m <= 2 * radius_m
-        flight["reference_length_m"] = sum(legs_m) or to_goal_m
-        self._lay_out_route(agent, mission)
-        route, samples = self._routes[agent], self._samples[agent]
-        stepping.begin(self.flights, agent, pose, distances_m, route, samples, self._rules)
+        distances_m = backend.distances(agents, starts, ends)
+        radius_m = radius_for(self.config.task.success_distance, episode.trajectory_type)
+        arrival_m = radius_for(self.config.task.expert.arrival_radius, episode.trajectory_type)
+        terms = (
+            mission.episode_index,
+            radius_m,
+            arrival_m,
+            mission.farthest_m,
+            self._count_samples(mission, length_m),
+        )
+        stepping.begin(
+            self.flights, agent, terms, pose, distances_m, route, self._samples[agent], self._rules
+        )
         if "TOP_DOWN_MAP" in self.config.task.measurements:
             self._maps[agent] = TopDownMap(self.config, mission, radius_m, partial(backend.overview, agent))
 
@@ -152,18 +149,16 @@ class VLNTask:
         self.flights["is_flying"] = False
         self.backend.close()
 
-    def _lay_out_route(self, agent: int, mission: Mission) -> None:
-        self._routes = _with_room(self._routes, len(mission.route) + 1)
-        length_m = stepping.set_route(self.flights, agent, mission.route, mission.goal, self._routes[agent])
-        if self._has_ndtw:
-            count = ndtw.count_samples(length_m, self.config.simulator.forward_step_size)
-            if count > MAX_ROUTE_SAMPLES:
-                raise EpisodeError(
-                    f"episode {mission.episode.episode_key}: its route is {length_m:,.0f} m long, "
-                    f"and nDTW is limited to {MAX_ROUTE_SAMPLES:,} forward steps"
-                )
-            self._samples = _with_room(self._samples, count)
-            self.flights["route_samples"][agent] = count
+    def _count_samples(self, mission: Mission, length_m: float) -> int:
+        """How many points nDTW compares a flight with. Makes room for them."""
+        count = ndtw.count_samples(length_m, self.config.simulator.forward_step_size) if self._has_ndtw else 0
+        if count > MAX_ROUTE_SAMPLES:
+            raise EpisodeError(
+                f"episode {mission.episode.episode_key}: its route is {length_m:,.0f} m long, "
+                f"and nDTW is limited to {MAX_ROUTE_SAMPLES:,} forward steps"
+            )
+        self._samples = _with_room(self._samples, count)
+        return count
 
     def _refuse(self, agent: int, action: int) -> NoReturn:
         who = f"env {agent}: " if self.num_agents > 1 else ""

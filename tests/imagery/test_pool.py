@@ -142,10 +142,10 @@ def test_a_frame_reads_only_its_surroundings_and_only_once(world, closing, pixel
 
 
 def test_the_tile_used_longest_ago_is_evicted(world, closing, pixels_read):
-    world.scene(side_m=1280)
+    world.scene(side_m=1600)
     simulator = closing(satsim(world.folder, 32, cache_mb=3.5 * TILE_BYTES / 2**20 + 0.1))
     for column, reads in [(0, 1), (1, 2), (2, 3), (0, 3), (3, 4), (0, 4), (2, 4), (1, 5)]:
-        shoot(simulator, [[*world.at(-560 + 256 * column, 560, 10), 0]])
+        shoot(simulator, [[*world.at(-700 + 384 * column, 700, 10), 0]])
         assert len(pixels_read) == reads
 
 

@@ -1,0 +1,11 @@
+import argparse
+import importlib
+
+SUITES = ("single_env", "vector_env")
+
+parser = argparse.ArgumentParser(description="Scratch files go to $SATNAV_BENCH_DIR, or outputs/benchmarks.")
+parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)}; by default all")
+for suite in parser.parse_args().suites or SUITES:
+    if suite not in SUITES:
+        parser.error(f"there is no suite {suite}")
+    importlib.import_module(f"benchmarks.{suite}").main()

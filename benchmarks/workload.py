@@ -1,0 +1,112 @@
+"""The large scene and its episodes, written once into a scratch folder."""
+
+import json
+import math
+import os
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import rasterio
+from affine import Affine
+
+from satnav_gym import geo
+from satnav_gym.episodes.dataset import ASSETS
+from satnav_gym.files import replacing
+
+FOLDER = Path(os.environ.get("SATNAV_BENCH_DIR", "outputs/benchmarks")).absolute()
+# The size, scale and place of the benchmark's Amsterdam-1.
+WIDTH, HEIGHT, PIXEL_MERC = 12774, 16375, 0.29858
+TRANSFORM = Affine(PIXEL_MERC, 0, 541_600, 0, -PIXEL_MERC, 6_868_400)
+_EDGE_MERC = 200
+
+
+def large_scene(name="large", **profile):
+    """The bundled town, repeated. By default it is uncompressed, in full-width strips."""
+    path = FOLDER / f"{name}.tif"
+    if not path.exists():
+        with rasterio.open(next((ASSETS / "scenes").iterdir())) as source:
+            town = source.read()
+        profile = {
+            "count": 3,
+            "crs": "EPSG:3857",
+            "transform": TRANSFORM,
+            "width": WIDTH,
+            "height": HEIGHT,
+        } | profile
+        width, height = profile["width"], profile["height"]
+        band = np.tile(town, (1, 1, math.ceil(width / town.shape[2])))[:, :, :width]
+        if profile["count"] == 4:
+            band = np.concatenate([band, np.full_like(band[:1], 255)])
+        with (
+            replacing(path) as partial,
+            rasterio.open(partial, "w", "GTiff", dtype="uint8", **profile) as file,
+        ):
+            for top in range(0, height, band.shape[1]):
+                rows = min(band.shape[1], height - top)
+                file.write(band[:, :rows], window=((top, top + rows), (0, width)))
+    return path
+
+
+def scene_names(count):
+    """Links to the large scene. To the cache of tiles each is another scene, and they take no disk."""
+    names = ["large", *(f"large-{index}" for index in range(1, count))]
+    for name in names[1:]:
+        if not (FOLDER / f"{name}.tif").exists():
+            (FOLDER / f"{name}.tif").hardlink_to(large_scene())
+    return names
+
+
+def dataset(count=400, scenes=("large",)):
+    """The arguments of `gym.make` for routes like the benchmark's: about 380 m, with two turns."""
+    large_scene()
+    path = FOLDER / f"{count}-over-{len(scenes)}-{scenes[0]}.json"
+    if not path.exists():
+        random = np.random.default_rng(0)
+        episodes = [_episode(index, scenes[index % len(scenes)], random) for index in range(count)]
+        with replacing(path) as partial:
+            partial.write_text(json.dumps({"episodes": episodes}))
+    return {"data_path": str(path), "scenes_dir": str(FOLDER)}
+
+
+def expert_flights(count, first=0):
+    """For each episode, its index and the expert's actions; and every pose that they pass through."""
+    flights, poses = [], []
+    with gym.make("SatNav-v0", image_size=84, **dataset()) as env:
+        for index in range(first, first + count):
+            env.reset(options={"episode": index})
+            actions, is_over = [], False
+            while not is_over:
+                actions.append(env.expert_action())
+                is_over = any(env.step(actions[-1])[2:4])
+                poses.append((*env.agent_state.position, env.agent_state.rotation))
+            flights.append((index, actions))
+    return flights, np.array(poses)
+
+
+def _episode(index, scene, random):
+    west, north = TRANSFORM.c, TRANSFORM.f
+    low = np.array([west, north - HEIGHT * PIXEL_MERC]) + _EDGE_MERC
+    high = np.array([west + WIDTH * PIXEL_MERC, north]) - _EDGE_MERC
+    while True:
+        headings = np.cumsum([random.uniform(0, 360), *random.uniform(-110, 110, 2)])
+        legs = np.radians(np.repeat(headings, random.integers(4, 10, 3)))
+        strides = 20 * geo.mercator_scale(north) * np.column_stack([np.sin(legs), np.cos(legs)])
+        points = np.cumsum([random.uniform(low, high), *strides], axis=0)
+        if (points > low).all() and (points < high).all():
+            break
+    path = [[*geo.to_lon_lat(*point), 50] for point in points.tolist()]
+    return {
+        "episode_id": index,
+        "trajectory_id": index,
+        "trajectory_type": "Road",
+        "scene_id": scene,
+        "start_position": path[0],
+        "start_rotation": headings[0],
+        "goals": [{"position": path[-1]}],
+        "instruction": {
+            "instruction_text": "Follow the road past the houses, and turn at the next junction. " * 9
+        },
+        "waypoints": path[::6],
+        "reference_path": path,
+    }

@@ -1,0 +1,148 @@
+"""Drawing frames from whatever tiles the pool holds."""
+
+import numpy as np
+
+from satnav_gym.imagery.pool import ABSENT
+from satnav_gym.imagery.tiles import TILE_BYTES, TILE_ROW_BYTES, piece_bits
+from satnav_gym.jit import Record, compiled_in_place, compiled_without_gil
+from satnav_gym.sim import kernel
+from satnav_gym.sim.blocks import DRAWN, PATTERN_SHAPE, lay_pattern, locate
+from satnav_gym.sim.camera import view_from
+from satnav_gym.sim.kernel import BLOCK_PX, PLAN_BYTES, ROW_BYTES
+from satnav_gym.threads import fetch_add
+
+FINISHED, WAITING, TAKEN = range(3)
+"""A tally counts frames finished and blocks left waiting, and then flags each frame that a thread has taken."""
+
+_SPINS = 50_000
+_PREFETCH_BLOCKS = 2
+_CACHE_LINE_BYTES = 64
+
+
+@compiled_without_gil
+def draw_frames(
+    agents: np.ndarray,
+    poses: np.ndarray,
+    scenes: np.ndarray,
+    ground_per_altitude: float,
+    is_first_pass: bool,
+    blocks: np.ndarray,
+    directory: np.ndarray,
+    slots: np.ndarray,
+    pixels: np.ndarray,
+    clock: int,
+    frames: np.ndarray,
+    tally: np.ndarray,
+    threads: int,
+    thread: int,
+) -> bool:
+    """Draw every block whose pixels are in the pool, and count the rest, which wait for another pass.
+
+    Each thread begins on its own share of the agents, whose tiles its core still has in cache, and then helps
+    with the others'. Thread 0 says whether all the frames are finished.
+    """
+    _, height, width, _ = frames.shape
+    pattern, plans = np.empty(PATTERN_SHAPE, np.uint16), np.empty((BLOCK_PX, PLAN_BYTES), np.uint8)
+    finished = waiting = 0
+    for turn in range(len(agents)):
+        index = (turn + thread * len(agents) // threads) % len(agents)
+        if tally[TAKEN + index] or fetch_add(tally, TAKEN + index, 1):
+            continue
+        agent = agents[index]
+        view = view_from(poses[agent], scenes[agent], width, height, ground_per_altitude)
+        lay_pattern(view, pattern)
+        if is_first_pass:
+            locate(view, pattern, scenes[agent], width, height, blocks[agent])
+        waiting += _draw_frame(pattern, plans, blocks[agent], directory, slots, pixels, clock, frames[agent])
+        finished += 1
+    fetch_add(tally, WAITING, waiting)
+    fetch_add(tally, FINISHED, finished)
+    # The others are within a frame of the end, which comes sooner than a sleeping thread would wake.
+    for _ in range(0 if thread else _SPINS):
+        if fetch_add(tally, FINISHED, 0) == len(agents):
+            return True
+    return False
+
+
+@compiled_in_place
+def _draw_frame(
+    pattern: np.ndarray,
+    plans: np.ndarray,
+    blocks: np.ndarray,
+    directory: np.ndarray,
+    slots: np.ndarray,
+    pixels: np.ndarray,
+    clock: int,
+    frame: np.ndarray,
+) -> int:
+    height, width, _ = frame.shape
+    pool, plan, out = _address(pixels), _address(plans), _address(frame)
+    waiting, index = 0, -1
+    for top in range(0, height, BLOCK_PX):
+        rows = min(BLOCK_PX, height - top)
+        for left in range(0, width, BLOCK_PX):
+            index += 1
+            block = blocks[index]
+            if block.tile == DRAWN:
+                continue
+            slot = directory[block.tile]
+            if slot == ABSENT or not _is_filled(block, slots[slot]):
+                waiting += 1
+                continue
+            if slots[slot].last_used != clock:  # threads that only read a slot do not slow each other
+                slots[slot].last_used = clock
+            block.tile = DRAWN
+
+            _plan_block(_address(pattern), np.int64(block.shift_x), np.int64(block.shift_y), plan)
+            source, at = pool + slot * TILE_BYTES + block.corner, out + (top * width + left) * 3
+            if left + BLOCK_PX <= width:
+                coming = blocks[min(index + _PREFETCH_BLOCKS, len(blocks) - 1)]
+                coming_source = pool + directory[coming.tile] * TILE_BYTES + coming.corner
+                _draw_block(source, plan, at, width * 3, rows, coming_source)
+            else:
+                _draw_narrow_block(source, plan, at, width * 3, rows, (width - left) * 3)
+    return waiting
+
+
+@compiled_in_place
+def _address(array: np.ndarray) -> int:
+    return np.int64(array.ctypes.data)
+
+
+@compiled_in_place
+def _is_filled(block: Record, slot: Record) -> bool:
+    missing, bits = 0, piece_bits(block.left, block.right)
+    for row in range(block.top, block.bottom + 1):
+        missing |= bits & ~slot.filled[row]
+    return not missing
+
+
+@compiled_in_place
+def _plan_block(pattern: int, shift_x: int, shift_y: int, plan: int) -> None:
+    """A pass of its own, since offsets are read from memory faster than they are taken out of a vector."""
+    for row in range(BLOCK_PX):
+        xs = pattern + row * ROW_BYTES
+        kernel.plan_row(xs, xs + BLOCK_PX * ROW_BYTES, shift_x, shift_y, plan + row * PLAN_BYTES)
+
+
+@compiled_in_place
+def _draw_block(source: int, plan: int, out: int, out_stride: int, rows: int, coming_source: int) -> None:
+    """Meanwhile fetch what a coming block needs. Without that, a batch of agents takes three times as long."""
+    for row in range(rows):
+        for coming in (
+            coming_source + 2 * row * TILE_ROW_BYTES,
+            coming_source + (2 * row + 1) * TILE_ROW_BYTES,
+        ):
+            kernel.prefetch(coming)
+            kernel.prefetch(coming + _CACHE_LINE_BYTES)
+        kernel.prefetch(out + row * out_stride + 3 * _CACHE_LINE_BYTES)
+        kernel.sample_row(source, plan + row * PLAN_BYTES, out + row * out_stride)
+
+
+@compiled_in_place
+def _draw_narrow_block(source: int, plan: int, out: int, out_stride: int, rows: int, row_bytes: int) -> None:
+    """At the frame's right edge. Each row is drawn over its own spent plan, and the part that fits is copied."""
+    for row in range(rows):
+        kernel.sample_row(source, plan + row * PLAN_BYTES, plan + row * PLAN_BYTES)
+    for row in range(rows):
+        kernel.copy_bytes(plan + row * PLAN_BYTES, out + row * out_stride, row_bytes)
