@@ -1,5 +1,10 @@
-"""Seeded towns, their pictures, and episodes whose instructions are true of those pictures.
+"""Datasets whose instructions are true of their pictures, over the user's imagery or over seeded towns.
 
-`town` lays out map `features`. From the features alone, `painting` makes the picture and `routes` finds
-flights, which `wording` describes. `splits` turns those into episodes, and `bundle` writes the files.
+Map `features` come from `osm`, or from a `town`, which `painting` turns into a picture. `routes` finds
+flights over them, `wording` describes those, `proving` has the expert fly them, and `dealing` shares them
+among the splits.
 """
+
+from satnav_gym.worlds.generation import generate
+
+__all__ = ["generate"]

@@ -1,21 +1,27 @@
-"""The data that ships with the package, and the writing of its files."""
+"""The data that ships with the package."""
 
-import json
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import chain, islice
 from pathlib import Path
 
-import numpy as np
-import rasterio
-from rasterio.transform import Affine
-
-from satnav_gym.worlds.features import Frame, Map
+from satnav_gym.config import read_config
+from satnav_gym.episodes.dataset import ASSETS
+from satnav_gym.worlds import output
+from satnav_gym.worlds.dealing import MAP_FAMILIES, Deck
+from satnav_gym.worlds.features import Map
+from satnav_gym.worlds.generation import TOWN_SIDE_PX
 from satnav_gym.worlds.painting import paint
-from satnav_gym.worlds.splits import Episode, EpisodeMaker
+from satnav_gym.worlds.proving import Episode, Prover
 from satnav_gym.worlds.town import lay_out_town
 
-ASSETS = Path(__file__).parents[1] / "assets"
-SEED = 1
-SIDE_PX = 3072
-JPEG_QUALITY = 88
+TOWN_SEED = 1
+EPISODE_SEED = 22  # one that puts every subtype in val_seen
+ALTITUDE_M = 50.0
+EPISODES_PER_FAMILY = {"val_seen": 10, "train": 50}
+# A family, a subtype, and words that the instruction holds.
+EXAMPLES = (("Road", "hybrid", ("bridge", "junction")), ("Boundary", "loop", ("pond", "building")))
+MOST_EXAMPLE_POINTS = 22
 LICENSE = """\
 The scenes and episodes in this folder were drawn by satnav_gym's own code. They show no real place.
 
@@ -27,52 +33,30 @@ https://creativecommons.org/publicdomain/zero/1.0/
 
 def bundled_town() -> Map:
     # Far enough north that a Mercator metre is plainly not a ground metre; at sea, so as to be nobody's town.
-    return lay_out_town("Willowford", centre_lon=-8.0, centre_lat=47.0, seed=SEED)
+    return lay_out_town("Willowford", centre_lon=-8.0, centre_lat=47.0, seed=TOWN_SEED)
 
 
-def bundled_splits(town: Map) -> dict[str, list[Episode]]:
-    maker = EpisodeMaker(town, SEED)
-    example = [
-        maker.episode("hybrid", longest_m=340, mentioning=("bridge", "junction")),
-        maker.episode("loop", longest_m=400, mentioning=("pond", "building")),
-    ]
-    return {"example": example, "val_seen": maker.split(30), "train": maker.split(150)}
+def bundled_episodes(town: Map, scenes_dir: Path) -> Iterator[tuple[str, Episode]]:
+    with closing(Prover(read_config(), scenes_dir)) as prover:
+        deck = Deck(town, prover, ALTITUDE_M, EPISODE_SEED, is_sparse=False)
+        for split, count in EPISODES_PER_FAMILY.items():
+            families = [islice(chain.from_iterable(deck.hand([family])), count) for family in MAP_FAMILIES]
+            yield from ((split, episode) for episode in chain.from_iterable(zip(*families, strict=True)))
+        for family, subtype, words in EXAMPLES:
+            candidates = chain.from_iterable(deck.hand([family]))
+            yield "example", next(episode for episode in candidates if _is_example(episode, subtype, words))
+
+
+def _is_example(episode: Episode, subtype: str, words: tuple[str, ...]) -> bool:
+    return (
+        episode["trajectory_subtype"] == subtype
+        and len(episode["reference_path"]) <= MOST_EXAMPLE_POINTS
+        and all(word in episode["instruction"]["instruction_text"] for word in words)
+    )
 
 
 def write_bundle(folder: Path = ASSETS) -> None:
-    town = bundled_town()
-    for split, episodes in bundled_splits(town).items():
-        write_episodes(folder / "episodes" / f"{split}.json", episodes)
-    write_scene(folder / "scenes" / f"{town.name}.tif", paint(town, SIDE_PX, SEED), town.frame)
+    town, scenes_dir = bundled_town(), folder / output.SCENES
+    output.write_scene(scenes_dir / f"{town.name}.tif", paint(town, TOWN_SIDE_PX, TOWN_SEED), town.frame)
+    output.write_episodes(folder, bundled_episodes(town, scenes_dir))
     (folder / "LICENSE").write_text(LICENSE, encoding="utf-8")
-
-
-def write_episodes(path: Path, episodes: list[Episode]) -> None:
-    """An episode to a line, which keeps the file small and its diffs readable."""
-    lines = ",\n".join(json.dumps(episode, separators=(",", ":")) for episode in episodes)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(f'{{"episodes": [\n{lines}\n]}}\n', encoding="utf-8")
-
-
-def write_scene(path: Path, picture: np.ndarray, frame: Frame) -> None:
-    side_px = len(picture)
-    west_merc, north_merc = frame.to_mercator(-frame.side_m / 2, frame.side_m / 2)
-    east_merc, _ = frame.to_mercator(frame.side_m / 2, 0)
-    pixel_merc = (east_merc - west_merc) / side_px
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with rasterio.open(
-        path,
-        "w",
-        driver="GTiff",
-        width=side_px,
-        height=side_px,
-        count=3,
-        dtype="uint8",
-        crs="EPSG:3857",
-        transform=Affine(pixel_merc, 0, west_merc, 0, -pixel_merc, north_merc),
-        tiled=True,
-        compress="jpeg",
-        photometric="ycbcr",
-        jpeg_quality=JPEG_QUALITY,
-    ) as scene:
-        scene.write(picture.transpose(2, 0, 1))

@@ -4,8 +4,10 @@ Geometry is in ground metres east and north of the scene's centre.
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from functools import cached_property
+from typing import Any, Literal
 
+import numpy as np
 from shapely import LineString, Point, Polygon, box
 
 from satnav_gym import geo
@@ -13,7 +15,7 @@ from satnav_gym import geo
 
 @dataclass(frozen=True)
 class Frame:
-    """Where a square map lies on Earth."""
+    """Where a map lies on Earth. It fits in a square of `side_m`."""
 
     centre_lon: float
     centre_lat: float
@@ -24,21 +26,40 @@ class Frame:
         half_m = self.side_m / 2
         return box(-half_m, -half_m, half_m, half_m)
 
-    def to_mercator(self, east_m: float, north_m: float) -> tuple[float, float]:
-        # The centre's scale serves the whole map: it drifts by one part in 10,000 across a town.
+    @cached_property
+    def _centre_merc(self) -> tuple[float, float, float]:
         x_merc, y_merc = geo.to_mercator(self.centre_lon, self.centre_lat)
-        scale = geo.mercator_scale(y_merc)
+        return x_merc, y_merc, geo.mercator_scale(y_merc)
+
+    def to_mercator(self, east_m: Any, north_m: Any) -> tuple[Any, Any]:
+        # The centre's scale serves the whole map: it drifts by one part in 10,000 across a town.
+        x_merc, y_merc, scale = self._centre_merc
         return x_merc + scale * east_m, y_merc + scale * north_m
 
-    def to_lon_lat(self, east_m: float, north_m: float) -> tuple[float, float]:
-        return geo.to_lon_lat(*self.to_mercator(east_m, north_m))
+    def drift_at(self, north_m: float) -> float:
+        """Map metres per true metre, for the legs whose length an instruction states exactly."""
+        return geo.mercator_scale(self.to_mercator(0.0, north_m)[1]) / self._centre_merc[2]
+
+    def to_lon_lat(self, east_m: np.ndarray, north_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        x_merc, y_merc = self.to_mercator(east_m, north_m)
+        lat = np.arctan(np.sinh(y_merc / geo.MERCATOR_RADIUS_M))
+        return np.degrees(x_merc / geo.MERCATOR_RADIUS_M), np.degrees(lat)
+
+    def from_lon_lat(self, lon_lat: np.ndarray) -> np.ndarray:
+        """Rows of longitude and latitude as rows of metres east and north."""
+        lon, lat = np.radians(lon_lat).T
+        *centre_merc, scale = self._centre_merc
+        return (geo.MERCATOR_RADIUS_M * np.column_stack([lon, np.arcsinh(np.tan(lat))]) - centre_merc) / scale
 
 
 @dataclass(frozen=True)
 class Way:
     kind: Literal["road", "river"]
     centreline: LineString
-    width_m: float
+    width_m: float = 0.0
+    noun: str = ""  # if it is more exact than the kind: "stream", "track"
+    proper_name: str = ""
+    is_bridge: bool = True  # wherever it crosses water
 
     @property
     def outline(self) -> Polygon:
@@ -49,26 +70,29 @@ class Way:
 class Area:
     """Ground with an edge that can be followed."""
 
-    kind: Literal["pond", "wood", "field"]
+    kind: str
     outline: Polygon
     colour: str = ""
+    proper_name: str = ""
 
     @property
     def name(self) -> str:
-        return f"{self.colour} {self.kind}".strip()
+        return named(f"{self.colour} {self.kind}", self.proper_name)
 
 
 @dataclass(frozen=True)
 class Landmark:
-    """A building that an instruction can name."""
+    """Something that an instruction can name. Colour and shape are empty where they are not known."""
 
     colour: str
     shape: str
-    outline: Polygon
+    outline: Polygon | Point
+    kind: str = "building"
+    proper_name: str = ""
 
     @property
     def name(self) -> str:
-        return f"{self.shape} {self.colour} building"
+        return named(f"{self.shape} {self.colour} {self.kind}", self.proper_name)
 
 
 @dataclass(frozen=True)
@@ -83,8 +107,17 @@ class Map:
 
     name: str
     frame: Frame
-    ways: tuple[Way, ...]
-    areas: tuple[Area, ...]
-    landmarks: tuple[Landmark, ...]
+    ways: tuple[Way, ...] = ()
+    areas: tuple[Area, ...] = ()
+    landmarks: tuple[Landmark, ...] = ()
     houses: tuple[Polygon, ...] = ()
     trees: tuple[Tree, ...] = ()
+
+
+def named(noun: str, proper_name: str) -> str:
+    """A proper name cannot be seen from above, so it never stands without a noun.
+
+    >>> named("lake", "Léman")
+    'lake named "Léman"'
+    """
+    return f'{noun.strip()} named "{proper_name}"' if proper_name else noun.strip()

@@ -5,8 +5,8 @@ from random import Random
 
 from satnav_gym.worlds.routes.route import Cue
 
-ORDINALS = ("first", "second", "third", "fourth")
-NUMBERS = ("one", "two", "three", "four")
+ORDINALS = ("first", "second", "third", "fourth", "fifth")
+NUMBERS = ("one", "two", "three", "four", "five")
 
 TEMPLATES = {
     "follow_edge": (
@@ -34,21 +34,21 @@ TEMPLATES = {
         "Fly straight ahead for {metres} m to the {landmark}.",
         "Hold your heading until you are over the {landmark}, {metres} m away.",
         "Go forward {metres} m, which brings you to the {landmark}.",
-        "Head straight on until the {landmark} is directly below.",
+        "Head straight on until the {landmark} is below you.",
     ),
     "turn_by": (
-        "Above that roof, turn {side} by {degrees} degrees.",
+        "Above it, turn {side} by {degrees} degrees.",
         "When you arrive, turn {degrees} degrees to the {side}.",
         "At the end of that leg, make a {side} turn of {degrees} degrees.",
     ),
     "stop_above": (
         "Stop above the {landmark}.",
-        "Your goal is the roof of the {landmark}.",
+        "Your goal is the {landmark}.",
         "End the flight over the {landmark}.",
     ),
     "start_over": (
-        "You start above a {way}.",
-        "There is a {way} beneath you.",
+        "You start above the {way}.",
+        "The {way} runs beneath you.",
         "Begin over the {way}, facing along it.",
     ),
     "follow": ("Follow the {way}.", "Continue along the {way}.", "Stay above the {way}."),
@@ -59,18 +59,18 @@ TEMPLATES = {
     ),
     "follow_past": (
         "Follow the {way} past {count} {place}{s}.",
-        "Stay with the {way}, going straight over {count} {place}{s}.",
+        "Stay with the {way}, going straight on through {count} {place}{s}.",
         "Continue along the {way} and leave {count} {place}{s} behind you.",
     ),
     "turn": (
-        "At the junction, turn {side}.",
-        "Make a {side} turn at that junction.",
-        "Turn {side} at that junction.",
+        "At the {place}, turn {side}.",
+        "Make a {side} turn at that {place}.",
+        "Turn {side} at that {place}.",
     ),
     "turn_onto": (
-        "At the bridge, turn {side} to join the {way}.",
-        "Make a {side} turn at that bridge and pick up the {way}.",
-        "Turn {side} at the bridge, onto the line of the {way}.",
+        "At the {place}, turn {side} to join the {way}.",
+        "Make a {side} turn at that {place} and pick up the {way}.",
+        "Turn {side} at the {place}, onto the line of the {way}.",
     ),
     "pass": (
         "You will pass the {landmark} on your {side}.",
@@ -87,6 +87,23 @@ TEMPLATES = {
         "Finish level with the {landmark} on your {side}.",
         "Your goal is the point where you draw alongside the {landmark} on your {side}.",
     ),
+    "stop_after": (
+        "Stop about {metres} m further along from {mark}.",
+        "Your goal is about {metres} m along the way, counting from {mark}.",
+        "Finish when you have covered about {metres} m since {mark}.",
+    ),
+    "go": (
+        "Fly straight ahead for {metres} m.",
+        "Go forward {metres} m.",
+        "Hold your heading for {metres} m.",
+        "Cover {metres} m in a straight line.",
+    ),
+    "turn_here": (
+        "Turn {side} by {degrees} degrees.",
+        "Then turn {degrees} degrees to the {side}.",
+        "Make a {side} turn of {degrees} degrees.",
+    ),
+    "stop_here": ("Stop there.", "That is your goal.", "End the flight at that point."),
 }
 
 
@@ -98,10 +115,15 @@ def describe(cues: Iterable[Cue], rng: Random) -> str:
     return " ".join(rng.choice(TEMPLATES[cue.kind]).format_map(_in_words(cue)) for cue in cues)
 
 
-def _in_words(cue: Cue) -> dict[str, str | int]:
-    words = dict(cue.facts)
+def _in_words(cue: Cue) -> dict[str, str | float]:
+    words: dict[str, str | float] = dict(cue.facts)
     if isinstance(nth := words.get("nth"), int):
         words["nth"] = ORDINALS[nth - 1]
     if isinstance(count := words.get("count"), int):
-        words |= {"count": NUMBERS[count - 1], "s": "" if count == 1 else "s"}
+        words |= {
+            "count": NUMBERS[count - 1],
+            "s": "" if count == 1 else "es" if words["place"] == "overpass" else "s",
+        }
+    for key in words.keys() & {"metres", "degrees"}:
+        words[key] = f"{words[key]:g}"
     return words

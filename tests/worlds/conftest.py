@@ -1,10 +1,14 @@
 import json
+from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pytest
 import rasterio
 
 import satnav_gym
+from satnav_gym.worlds import generate
+from tests.worlds import village
 
 
 @pytest.fixture(scope="session")
@@ -26,3 +30,44 @@ def episodes(splits):
 def scene(assets):
     with rasterio.open(assets / "scenes" / "Willowford.tif") as dataset:
         yield dataset
+
+
+@pytest.fixture(scope="session")
+def photo(tmp_path_factory):
+    return village.write_raster(tmp_path_factory.mktemp("photos") / "village.tif")
+
+
+@pytest.fixture(scope="session")
+def village_map(photo):
+    return village.write_map(photo.with_name("village.geojson"), village.features())
+
+
+@pytest.fixture(scope="session")
+def unpainted():
+    """Painting a town takes seconds, and changes no episode."""
+
+    @contextmanager
+    def blank_towns():
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(
+                "satnav_gym.worlds.generation.paint", lambda *_: np.full((256, 256, 3), 99, np.uint8)
+            )
+            yield
+
+    return blank_towns
+
+
+@pytest.fixture(scope="session")
+def datasets(tmp_path_factory, photo, village_map, unpainted):
+    """A dataset of each mode, moved since it was written."""
+    root = tmp_path_factory.mktemp("datasets")
+    modes = {
+        "map": {"scene": photo, "features": village_map},
+        "scene": {"scene": photo},
+        "towns": {"seed": 2},
+    }
+    with unpainted():
+        for mode, arguments in modes.items():
+            generate(root / "new", episodes=600, **arguments)
+            (root / "new").rename(root / mode)
+    return {mode: root / mode for mode in modes}

@@ -1,5 +1,6 @@
 """The bundled files: their form, their limits, and that the generator still makes them."""
 
+import json
 import math
 from collections import Counter
 from itertools import combinations
@@ -11,10 +12,10 @@ import shapely
 from pyproj import Geod, Transformer
 from rasterio.enums import Compression
 
-from satnav_gym.worlds.bundle import bundled_splits, bundled_town, write_scene
+from satnav_gym.worlds.bundle import bundled_episodes, bundled_town
 from satnav_gym.worlds.features import Area, Frame, Map
+from satnav_gym.worlds.output import write_episodes, write_scene
 from satnav_gym.worlds.painting import paint
-from satnav_gym.worlds.splits import EpisodeMaker
 
 SPHERE = Geod(a=6_371_000, f=0)
 MERCATOR = Transformer.from_crs("EPSG:4326", "EPSG:3857", always_xy=True)
@@ -26,8 +27,9 @@ def ground_path(episode):
     return shapely.LineString(np.column_stack(MERCATOR.transform(lon, lat)) * GROUND_PER_MERCATOR)
 
 
-def test_the_generator_still_makes_the_bundled_episodes(splits):
-    fresh = bundled_splits(bundled_town())
+def test_the_generator_still_makes_the_bundled_episodes(splits, assets, tmp_path):
+    write_episodes(tmp_path, bundled_episodes(bundled_town(), assets / "scenes"))
+    fresh = {path.stem: json.loads(path.read_text())["episodes"] for path in tmp_path.glob("episodes/*")}
     assert fresh.keys() == splits.keys()
     for name, episodes in splits.items():
         for made, stored in zip(fresh[name], episodes, strict=True):
@@ -78,6 +80,13 @@ def test_no_id_or_route_occurs_twice(episodes):
     assert min(shapely.frechet_distance(a, b) for a, b in pairs) > 39
 
 
+@pytest.mark.parametrize("family", ["Boundary", "LandmarkSet", "Road"])
+def test_nearly_every_episode_shares_its_start(family, splits):
+    train = [episode for episode in splits["train"] if episode["trajectory_type"] == family]
+    starts = Counter((*episode["start_position"], episode["start_rotation"]) for episode in train)
+    assert list(starts.values()).count(1) <= 1
+
+
 def test_routes_lie_well_inside_the_scene(episodes, scene):
     inside = shapely.box(*np.multiply(scene.bounds, GROUND_PER_MERCATOR)).buffer(-100)
     assert all(inside.contains(ground_path(episode)) for episode in episodes)
@@ -112,10 +121,3 @@ def test_a_feature_is_painted_at_its_place_on_earth(tmp_path):
         x_merc, y_merc = scene.xy(*np.argwhere(blue > green).mean(axis=0))
     # A ground metre is two Mercator metres at 60 degrees north.
     assert np.subtract((x_merc, y_merc), MERCATOR.transform(10, 60)) == pytest.approx([100, 60], abs=1)
-
-
-def test_a_map_without_room_for_a_route_says_so():
-    puddle = Area("pond", shapely.Point(0, 0).buffer(5, quad_segs=1))
-    town = Map("Tiny", Frame(10, 60, 400), ways=(), areas=(puddle,), landmarks=())
-    with pytest.raises(ValueError, match="Tiny: found no new loop route"):
-        EpisodeMaker(town, seed=0).episode("loop")

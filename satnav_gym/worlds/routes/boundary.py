@@ -1,38 +1,79 @@
-"""Boundary routes: along the edge of a pond, a wood or a field."""
+"""Boundary routes along the edge of an area: a lap ("loop"), part of one ("arc"), or both ("extended")."""
 
+from collections.abc import Iterator
 from random import Random
 
-from shapely import LineString, orient_polygons
-from shapely.ops import substring
+import numpy as np
+import shapely
 
-from satnav_gym.worlds.features import Map
-from satnav_gym.worlds.routes.route import VIEW_CORNER_M, Cue, Route, sightings
+from satnav_gym.worlds.features import Area, Map
+from satnav_gym.worlds.routes.limits import Limits
+from satnav_gym.worlds.routes.route import (
+    STRETCH_GAP_M,
+    Cue,
+    Fan,
+    Origin,
+    Route,
+    Track,
+    points_of,
+    stretches,
+)
+from satnav_gym.worlds.routes.sights import END_MARGIN_M, Sighting, Sights
+from satnav_gym.worlds.sampling import fork, shuffled, varied
+
+NAMESAKE_GAP_M = 10.0  # any closer, and it is unclear where one painted field ends and the next begins
+MEASURED_STOP_SPACING_M = 50
+LAPS = 3  # a start in the first lap, and a route of under two
 
 
-def propose(town: Map, subtype: str, rng: Random) -> Route | None:
-    """One lap ("loop"), part of one ("arc") or a lap and a part ("extended"); None after an unlucky draw."""
-    area = rng.choice(town.areas)
-    namesakes = [other for other in town.areas if other.name == area.name and other is not area]
-    if any(area.outline.distance(other.outline) < VIEW_CORNER_M for other in namesakes):
-        return None
+def origins(chart: Map, limits: Limits, rng: Random) -> Iterator[Origin]:
+    sights = Sights(chart.landmarks, limits.sight_m)
+    areas = chart.areas if limits.is_sparse else [area for area in chart.areas if _stands_alone(area, chart)]
+    edges = [_Edge(area, is_clockwise, limits, sights) for area in areas for is_clockwise in (True, False)]
+    parts = [(edge, starts_m) for edge in edges for starts_m in stretches(0, edge.lap_m - STRETCH_GAP_M)]
+    for edge, starts_m in shuffled(parts, rng):
+        yield edge.origin(starts_m, fork(rng))
 
-    clockwise = rng.random() < 0.5
-    ring = orient_polygons(area.outline, exterior_cw=clockwise).exterior
-    start_m = rng.uniform(0, ring.length)
-    lap = substring(LineString([*ring.coords, *ring.coords[1:]]), start_m, start_m + ring.length)
-    seen = sightings(lap, town.landmarks)
-    sense, side = ("clockwise", "right") if clockwise else ("counterclockwise", "left")
-    follow = Cue("follow_edge", {"area": area.name, "sense": sense, "side": side})
 
-    if subtype == "loop":
-        passed = [rng.choice(seen).cue("pass")] if seen else []
-        return Route("Boundary", subtype, (lap,), (follow, *passed, Cue("close_loop")))
-    if not seen:
-        return None
-    stop = rng.choice(seen)
-    part = substring(lap, 0, stop.along_m)
-    if subtype == "extended":
-        return Route("Boundary", subtype, (lap, part), (follow, Cue("overrun_loop"), stop.cue("stop_beside")))
-    earlier = seen[: seen.index(stop)]
-    passed = [rng.choice(earlier).cue("pass")] if earlier else []
-    return Route("Boundary", subtype, (part,), (follow, *passed, stop.cue("stop_beside")))
+def _stands_alone(area: Area, town: Map) -> bool:
+    namesakes = [other.outline for other in town.areas if other.name == area.name and other is not area]
+    return not shapely.dwithin(area.outline, namesakes, NAMESAKE_GAP_M).any()
+
+
+class _Edge:
+    """An area's outline, flown one way round."""
+
+    def __init__(self, area: Area, is_clockwise: bool, limits: Limits, sights: Sights) -> None:
+        ring = points_of(shapely.orient_polygons(area.outline, exterior_cw=is_clockwise).exterior)
+        self._track = Track(np.concatenate([ring[:1], *[ring[1:]] * LAPS]))
+        self.lap_m = self._track.length_m / LAPS
+        self._limits, self._sights = limits, sights
+        sense, side = ("clockwise", "right") if is_clockwise else ("counterclockwise", "left")
+        self._follow = Cue("follow_edge", {"area": area.name, "sense": sense, "side": side})
+
+    def origin(self, starts_m: list[float], rng: Random) -> Origin:
+        end_m = min(starts_m[0] + self.lap_m, starts_m[-1] + self._limits.longest_m)
+        seen = self._sights.along(self._track, starts_m[0], end_m)
+        # With nowhere to stop, every start would give the same lap.
+        for start_m in shuffled(starts_m if seen or self._limits.may_stop_by_distance else starts_m[:1], rng):
+            yield self._fan(start_m, [one for one in seen if one.along_m > start_m + END_MARGIN_M], rng)
+
+    def _fan(self, start_m: float, seen: list[Sighting], rng: Random) -> Fan:
+        stops = [(one.along_m - start_m, one.cue("stop_beside")) for one in seen]
+        if self._limits.may_stop_by_distance:
+            reach_m = int(min(self.lap_m - END_MARGIN_M, self._limits.longest_m))
+            for metres in range(MEASURED_STOP_SPACING_M, reach_m, MEASURED_STOP_SPACING_M):
+                stops.append((metres, Cue("stop_after", {"metres": metres, "mark": "your starting point"})))
+        plans = [("loop", self.lap_m, [Cue("close_loop")])]
+        plans += [("arc", length_m, [stop]) for length_m, stop in stops]
+        plans += [("extended", self.lap_m + more_m, [Cue("overrun_loop"), stop]) for more_m, stop in stops]
+        facing = self._track.facing(start_m)
+        for subtype, length_m, ending in varied(plans, lambda plan: (plan[0], plan[2][-1].kind), rng):
+            if length_m > self._limits.longest_m:
+                continue
+            path = self._track.departure(start_m, start_m + length_m)
+            if subtype == "loop":
+                path[-1] = path[0]  # exactly, whichever way the last digit rounds
+            earlier = [one for one in seen if one.along_m < start_m + length_m - END_MARGIN_M]
+            passed = [rng.choice(earlier).cue("pass")] if earlier and subtype != "extended" else []
+            yield Route(subtype, facing, path, range(3, len(path) - 1, 3), [self._follow, *passed, *ending])

@@ -1,87 +1,115 @@
-"""A route, the facts about it, and what the camera sees along it."""
+"""A route, the facts about it, and the lines that it follows.
 
+A point is a complex number: metres east, plus i times metres north.
+"""
+
+import cmath
 import math
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import shapely
-from shapely import LineString, Point
-
-from satnav_gym import geo
-from satnav_gym.worlds.features import Landmark
+from shapely import LineString
 
 POINT_SPACING_M = 20.0
-# The view reaches 50 m to its sides, so a landmark centred within 37 m shows whole at any heading.
-SIGHT_M = 37.0
-VIEW_CORNER_M = 71.0
+START_SPACING_M = 4.0
+STRETCH_M = 150.0
+# Neighbouring stretches may go to different splits, so their starts keep this far apart.
+STRETCH_GAP_M = 45.0
 
 
-@dataclass(frozen=True)
-class Cue:
+class Cue(NamedTuple):
     """One thing to tell the pilot. `kind` picks the templates in `wording`, and `facts` fill them."""
 
     kind: str
-    facts: dict[str, str | int] = field(default_factory=dict)
+    facts: dict[str, str | float] = {}  # noqa: RUF012
 
 
-@dataclass(frozen=True)
-class Route:
-    family: str
+class Route(NamedTuple):
     subtype: str
-    legs: tuple[LineString, ...]
-    cues: tuple[Cue, ...]
-
-    @property
-    def path(self) -> LineString:
-        """Points about 20 m apart that include the ends of every leg."""
-        points = [Point(self.legs[0].coords[0])]
-        for leg in self.legs:
-            shares = np.linspace(0, 1, max(1, round(leg.length / POINT_SPACING_M)) + 1)
-            points.extend(leg.interpolate(shares[1:], normalized=True))
-        return LineString(points)
+    facing: complex  # the direction at the start
+    path: np.ndarray  # complex points, about POINT_SPACING_M apart
+    corners: Sequence[int]  # the points of the path that are waypoints, without its ends
+    cues: Sequence[Cue]
 
 
-@dataclass(frozen=True)
-class Sighting:
-    """A landmark square to one side of a line."""
-
-    landmark: Landmark
-    along_m: float
-    side: str
-
-    def cue(self, kind: str) -> Cue:
-        return Cue(kind, {"landmark": self.landmark.name, "side": self.side})
+Fan = Iterator[Route]
+"""The routes from one start: one position and one heading."""
+Origin = Iterator[Fan]
+"""Starts so close together that their routes are alike. One split takes them all."""
 
 
-def sightings(line: LineString, landmarks: tuple[Landmark, ...], margin_m: float = 25) -> list[Sighting]:
-    """The landmarks that a line passes just once, in order, leaving out those near its ends."""
-    centres = shapely.centroid([landmark.outline for landmark in landmarks])
-    samples = line.interpolate(np.arange(0, line.length, 5))
-    found = []
-    for index in np.flatnonzero(shapely.dwithin(line, centres, SIGHT_M)):
-        centre = centres[index]
-        along_m = line.project(centre)
-        if line.distance(centre) < 16 or not margin_m < along_m < line.length - margin_m:
-            continue
-        behind, here, ahead = line.interpolate([along_m - POINT_SPACING_M, along_m, along_m + 10])
-        angles_deg = [
-            turn_deg(heading_deg(*step), heading_deg(here, centre))
-            for step in ((behind, here), (here, ahead))
-        ]
-        abeam = all(abs(abs(angle_deg) - 90) < 22 for angle_deg in angles_deg)
-        once = np.all(np.diff(np.flatnonzero(shapely.dwithin(samples, centre, VIEW_CORNER_M))) == 1)
-        if abeam and once:
-            found.append(Sighting(landmarks[index], along_m, side_of(angles_deg[0])))
-    return sorted(found, key=lambda sighting: sighting.along_m)
+class Track:
+    """A line that is measured once, so that many routes can be cut from it."""
+
+    def __init__(self, points: np.ndarray) -> None:
+        self.points = points
+        self._along_m = np.concatenate([[0], np.abs(np.diff(points)).cumsum()])
+        self.length_m = float(self._along_m[-1])
+
+    def at(self, along_m: np.ndarray | Sequence[float]) -> np.ndarray:
+        return np.interp(along_m, self._along_m, self.points)
+
+    def line(self, start_m: float = 0, end_m: float = math.inf) -> LineString:
+        between = self.points[(start_m < self._along_m) & (self._along_m < min(end_m, self.length_m))]
+        points = np.concatenate([self.at([start_m]), between, self.at([end_m])])
+        return LineString(np.column_stack([points.real, points.imag]))
+
+    def path(self, start_m: float, end_m: float) -> np.ndarray:
+        """Evenly spaced points, both ends included."""
+        steps = count_steps(end_m - start_m)
+        return self.at(start_m + np.arange(steps + 1) * ((end_m - start_m) / steps))
+
+    def departure(self, start_m: float, end_m: float, first_step_m: float = POINT_SPACING_M) -> np.ndarray:
+        """A path whose first step does not depend on its end, so that a fan's routes set off alike."""
+        if end_m - start_m < 1.5 * first_step_m:
+            return self.path(start_m, end_m)
+        return np.concatenate([self.at([start_m]), self.path(start_m + first_step_m, end_m)])
+
+    def facing(self, along_m: float, ahead_m: float = POINT_SPACING_M) -> complex:
+        here, ahead = self.at([along_m, along_m + ahead_m]).tolist()
+        return ahead - here
 
 
-def heading_deg(start: Point, end: Point) -> float:
-    return math.degrees(math.atan2(end.x - start.x, end.y - start.y))
+def count_steps(length_m: float) -> int:
+    return max(1, round(length_m / POINT_SPACING_M))
 
 
-def turn_deg(from_deg: float, to_deg: float) -> float:
-    """Positive to the right."""
-    return geo.wrap_turn(to_deg - from_deg)
+def points_of(geometry: shapely.Geometry | np.ndarray) -> np.ndarray:
+    return shapely.get_coordinates(geometry) @ np.array([1, 1j])
+
+
+def stretches(start_m: float, end_m: float) -> list[list[float]]:
+    """The starts along part of a line, divided among origins."""
+    span_m = end_m - start_m + STRETCH_GAP_M
+    count = max(1, round(span_m / STRETCH_M))
+    offsets_m = np.arange(0, max(span_m / count - STRETCH_GAP_M, 1), START_SPACING_M)
+    return [(start_m + index * span_m / count + offsets_m).tolist() for index in range(count)]
+
+
+def straight_path(corners: Sequence[complex], stride_m: float) -> tuple[np.ndarray, list[int]]:
+    """Points a stride apart along straight legs, and where among them the inner corners are."""
+    points, ends = [corners[0]], []
+    for end in corners[1:]:
+        start = points[-1]
+        strides = max(1, round(abs(end - start) / stride_m))
+        points += [start + (end - start) * stride / strides for stride in range(1, strides + 1)]
+        ends.append(len(points) - 1)
+    return np.array(points), ends[:-1]
+
+
+def turn_deg(arriving: complex, leaving: complex) -> float:
+    """From one direction to another, positive to the right.
+
+    >>> turn_deg(1j, 1)
+    90.0
+    """
+    return math.degrees(cmath.phase(arriving * leaving.conjugate()))
+
+
+def turned(direction: complex, right_deg: float) -> complex:
+    return direction * cmath.rect(1, -math.radians(right_deg))
 
 
 def side_of(angle_deg: float) -> str:

@@ -1,0 +1,181 @@
+"""`generate`: a dataset over the user's scene, or over new towns."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import replace
+from numbers import Integral, Real
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from satnav_gym.config import Config, ConfigSource, plain, read_config
+from satnav_gym.episodes.episode import bare_scene_id
+from satnav_gym.episodes.parsing import MAX_ALTITUDE_M
+from satnav_gym.errors import ConfigError, EpisodeError, MissingFileError
+from satnav_gym.scene_files import SCENE_SUFFIXES, SceneFolder
+from satnav_gym.worlds import output
+from satnav_gym.worlds.airspace import frame_of
+from satnav_gym.worlds.dealing import DIRECTIONS, Deck, Group, deal
+from satnav_gym.worlds.features import Map
+from satnav_gym.worlds.osm import read_map
+from satnav_gym.worlds.painting import paint
+from satnav_gym.worlds.proving import Episode, Prover
+from satnav_gym.worlds.sampling import take_turns
+from satnav_gym.worlds.town import lay_out_town
+
+PathLike = str | os.PathLike[str]
+Hands = dict[str, Iterator[Group]]
+
+TOWN_SIDE_PX = 3072
+VALIDATION_SHARE = 0.1
+UNSEEN_TOWN_SHARE = 0.2
+PROVED_SETTINGS = {
+    "ENVIRONMENT": ("MAX_EPISODE_STEPS",),
+    "SIMULATOR": ("FORWARD_STEP_SIZE", "TURN_ANGLE", "RGB_SENSOR"),
+    "TASK": ("SUCCESS_DISTANCE", "POSSIBLE_ACTIONS", "EXPERT"),
+}
+
+
+def generate(
+    output_dir: PathLike,
+    *,
+    episodes: int = 500,
+    scene: PathLike | None = None,
+    features: PathLike | None = None,
+    towns: int = 3,
+    seed: int = 0,
+    altitude: float = 50.0,
+    config: ConfigSource = None,
+    on_progress: Callable[[int], object] | None = None,
+) -> dict[str, int]:
+    """Write episodes that the expert has solved, and a `task.yaml` for them. Returns each split's size.
+
+    With `scene` and `features` (GeoJSON), routes follow the map. With `scene` alone they are distances and
+    turns. With neither, `towns` new towns are drawn. `episodes` is the total over the splits, `config` holds
+    the settings that the expert flies under, and `on_progress(n)` is called as `n` more episodes are done.
+    """
+    _check_arguments(episodes, towns, seed, altitude)
+    if features is not None and scene is None:
+        raise ConfigError("features needs scene, the imagery that the map describes")
+    folder = _path("output_dir", output_dir)
+    scene_path = None if scene is None else _path("scene", scene)
+    features_path = None if features is None else _path("features", features)
+    settings = _proved_settings(read_config(config), has_directions=scene is not None and features is None)
+    scenes_dir = scene_path.parent.resolve() if scene_path else None
+
+    with (
+        output.new_dataset(folder),
+        closing(Prover(read_config(settings), scenes_dir or folder / output.SCENES)) as prover,
+    ):
+        if scene_path:
+            hands = _over_scene(scene_path, features_path, prover, float(altitude), int(seed))
+        else:
+            hands = _over_towns(folder / output.SCENES, int(towns), prover, float(altitude), int(seed))
+        dealt = deal(hands, _quotas(int(episodes), list(hands)))
+        counts = output.write_episodes(folder, _reporting(dealt, on_progress))
+        if (total := sum(counts.values())) < episodes:
+            raise EpisodeError(_shortfall(total, episodes, scene_path, features_path))
+        output.write_task(folder, settings, scenes_dir)
+    return counts
+
+
+def _check_arguments(episodes: object, towns: object, seed: object, altitude: Any) -> None:
+    for name, value, least in (("episodes", episodes, 1), ("towns", towns, 1), ("seed", seed, 0)):
+        if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+            raise ConfigError(f"{name} must be a whole number, {least} or more, not {value!r}")
+    if (
+        isinstance(altitude, bool)
+        or not isinstance(altitude, Real)
+        or not 0 < float(altitude) <= MAX_ALTITUDE_M
+    ):
+        raise ConfigError(f"altitude must be a height above the ground in metres, not {altitude!r}")
+
+
+def _path(name: str, value: object) -> Path:
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value):
+        raise ConfigError(f"{name} must be a path, not {value!r}")
+    return Path(value).expanduser().absolute()
+
+
+def _proved_settings(config: Config, has_directions: bool) -> dict[str, Any]:
+    """The settings that decide whether the expert succeeds, in their YAML form."""
+    tree = plain(config)
+    settings = {
+        section: {key: tree[section][key] for key in keys} for section, keys in PROVED_SETTINGS.items()
+    }
+    radii_m = settings["TASK"]["EXPERT"]["ARRIVAL_RADIUS"]
+    if has_directions and isinstance(radii_m, dict) and DIRECTIONS.lower() not in map(str.lower, radii_m):
+        # Under a step, or the expert would cut each corner, and not do as the instruction says.
+        radii_m[DIRECTIONS] = min(radii_m["DEFAULT"], config.simulator.forward_step_size * 3 / 10)
+    return settings
+
+
+def _over_scene(scene: Path, features: Path | None, prover: Prover, altitude_m: float, seed: int) -> Hands:
+    name = _scene_id(scene)
+    frame = frame_of(prover.simulator.scene(bare_scene_id(name)).grid)
+    chart = read_map(features, name, frame) if features else Map(name, frame)
+    deck = Deck(chart, prover, altitude_m, seed, is_sparse=True)
+    return {"train": deck.hand(), "val_seen": deck.hand()}
+
+
+def _scene_id(scene: Path) -> str:
+    """The name by which an episode finds this very file."""
+    if not scene.is_file():
+        raise MissingFileError(f"{scene}: no such scene file")
+    if scene.suffix.lower() not in SCENE_SUFFIXES:
+        raise ConfigError(f"{scene}: a scene is a {', '.join(SCENE_SUFFIXES)} file")
+    folder = SceneFolder(scene.parent)
+    for name in (scene.stem, scene.name):
+        if (found := folder.get(bare_scene_id(name))) and found.samefile(scene):
+            return name
+    raise ConfigError(
+        f"{scene}: an episode cannot name this file, as another TIFF beside it has the same stem, "
+        "or its name has a backslash or starts with a space; rename it"
+    )
+
+
+def _over_towns(scenes_dir: Path, count: int, prover: Prover, altitude_m: float, seed: int) -> Hands:
+    decks = []
+    for index in range(count):
+        town_seed = Random(f"{seed} town {index}").getrandbits(32)
+        # Side by side in the open Atlantic, so as to be nobody's towns.
+        row, column = divmod(index, 100)
+        town = lay_out_town(f"Town-{seed}-{index + 1}", -20 - column / 50, 47 - row / 50, town_seed)
+        output.write_scene(scenes_dir / f"{town.name}.tif", paint(town, TOWN_SIDE_PX, town_seed), town.frame)
+        decks.append(Deck(replace(town, houses=(), trees=()), prover, altitude_m, town_seed, is_sparse=False))
+    seen = count - max(1, round(count * UNSEEN_TOWN_SHARE)) if count > 1 else 1
+    by_split = {"train": decks[:seen], "val_seen": decks[:seen], "val_unseen": decks[seen:]}
+    return {split: take_turns([deck.hand() for deck in own]) for split, own in by_split.items() if own}
+
+
+def _quotas(episodes: int, splits: list[str]) -> dict[str, int]:
+    """
+    >>> _quotas(500, ["train", "val_seen", "val_unseen"])
+    {'train': 400, 'val_seen': 50, 'val_unseen': 50}
+    """
+    train, *others = splits
+    each = max(1, round(episodes * VALIDATION_SHARE)) if episodes >= len(splits) else 0
+    return {train: episodes - each * len(others)} | dict.fromkeys(others, each)
+
+
+def _reporting(
+    dealt: Iterator[tuple[str, Episode]], on_progress: Callable[[int], object] | None
+) -> Iterator[tuple[str, Episode]]:
+    for item in dealt:
+        yield item
+        if on_progress:
+            on_progress(1)
+
+
+def _shortfall(total: int, wanted: int, scene: Path | None, features: Path | None) -> str:
+    if scene and features:
+        source, remedy = f"{features} over {scene.name}", "use a map with more features well inside the scene"
+    else:
+        source, remedy = (str(scene), "use a larger scene") if scene else ("the towns", "add towns")
+    if total:
+        return f"{source} can give {total} distinct episodes, not {wanted}; ask for fewer, or {remedy}"
+    return (
+        f"{source} can give no episode: no route that the expert can fly fits inside the imagery; lower the "
+        f"altitude, check the step size, turn angle and step cap, or {remedy}"
+    )

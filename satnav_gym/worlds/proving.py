@@ -1,0 +1,87 @@
+"""Routes become episodes here, once the expert has flown them."""
+
+import math
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import numpy as np
+
+from satnav_gym import geo
+from satnav_gym.config import Config
+from satnav_gym.episodes import Goal, Instruction, VLNEpisode
+from satnav_gym.episodes.episode import bare_scene_id
+from satnav_gym.errors import ConfigError
+from satnav_gym.sim.factory import make_satsim
+from satnav_gym.task.mission import Mission
+from satnav_gym.task.task import VLNTask
+from satnav_gym.worlds.features import Map
+from satnav_gym.worlds.routes.route import Route
+from satnav_gym.worlds.wording import describe
+
+PATIENCE = 5000  # failures, with not one success, after which the settings must be to blame
+
+Episode = dict[str, Any]
+
+
+class Prover:
+    """The task itself, with its one expert, over a folder of scenes. It renders nothing."""
+
+    def __init__(self, config: Config, scenes_dir: Path) -> None:
+        self.config = config
+        self.simulator = make_satsim(config, scenes_dir)
+        self._task = VLNTask(config, self.simulator)
+        self._failures, self._has_succeeded = 0, False
+
+    def can_start(self, chart: Map, point: complex, altitude_m: float) -> bool:
+        positions = _positions(chart, np.array([point]), altitude_m)
+        return self.simulator.are_navigable_in(bare_scene_id(chart.name), positions)
+
+    def episode(
+        self, chart: Map, family: str, route: Route, altitude_m: float, rng: Random
+    ) -> Episode | None:
+        """The route as a file will hold it, short of ids, or None if the expert fails on those numbers."""
+        path = _positions(chart, route.path, altitude_m).tolist()
+        heading_deg = geo.wrap_heading(
+            round(math.degrees(math.atan2(route.facing.real, route.facing.imag)) % 360, 3)
+        )
+        trial = VLNEpisode(
+            "", bare_scene_id(chart.name), path[0], heading_deg, [Goal(path[-1])], Instruction(""), path
+        )
+        trial.trajectory_type = family
+        if not self._is_solved(trial):
+            return None
+        return {
+            "trajectory_type": family,
+            "trajectory_subtype": route.subtype,
+            "scene_id": chart.name,
+            "start_position": path[0],
+            "start_rotation": heading_deg,
+            "goals": [{"position": path[-1]}],
+            "instruction": {"instruction_text": describe(route.cues, rng), "instruction_type": "templated"},
+            "waypoints": [path[index] for index in (0, *route.corners, -1)],
+            "reference_path": path,
+        }
+
+    def close(self) -> None:
+        self._task.close()
+
+    def _is_solved(self, episode: VLNEpisode) -> bool:
+        self._task.reset(0, Mission.of(episode))
+        is_solved = self._task.expert_would_succeed(0)
+        self._has_succeeded |= is_solved
+        self._failures += not is_solved
+        if self._failures > PATIENCE and not self._has_succeeded:
+            raise ConfigError(
+                f"the expert solved none of {PATIENCE} routes over {episode.scene_id}; check "
+                "ENVIRONMENT.MAX_EPISODE_STEPS, SIMULATOR.FORWARD_STEP_SIZE, SIMULATOR.TURN_ANGLE, "
+                "TASK.POSSIBLE_ACTIONS, and that TASK.EXPERT.ARRIVAL_RADIUS is within TASK.SUCCESS_DISTANCE"
+            )
+        return is_solved
+
+
+def _positions(chart: Map, points: np.ndarray, altitude_m: float) -> np.ndarray:
+    positions = np.full((len(points), 3), altitude_m)
+    positions[:, 0], positions[:, 1] = chart.frame.to_lon_lat(points.real, points.imag)
+    positions[:, :2] = positions[:, :2].round(8)  # to a millimetre
+    return positions

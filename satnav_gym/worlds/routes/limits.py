@@ -1,0 +1,84 @@
+"""What the drone, its camera and the scene allow of a route."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from satnav_gym.config import Config
+from satnav_gym.config.schema import radius_for
+from satnav_gym.sim.camera import Camera
+from satnav_gym.worlds.routes.route import POINT_SPACING_M
+
+# The benchmark's routes are 200 to 600 m long. These leave a little, as the task measures on a sphere.
+SHORTEST_M, LONGEST_M = 202.0, 598.0
+SHORTEST_ON_SPARSE_MAP_M = 80.0
+FARTHEST_SIGHT_M = 60.0
+
+
+@dataclass(frozen=True)
+class Limits:
+    config: Config
+    altitude_m: float
+    airspace_m: tuple[float, float]  # how far east or west, and north or south, of the centre a route may go
+    room_m: float  # the radius of the widest circle that can be flown in
+    is_sparse: bool  # unlike a town, a user's map was not laid out with a landmark wherever one is needed
+
+    @cached_property
+    def step_m(self) -> float:
+        return self.config.simulator.forward_step_size
+
+    @cached_property
+    def stride_m(self) -> float:
+        """The whole number of steps that is nearest to the spacing of a path's points."""
+        return self.step_m * max(1, round(POINT_SPACING_M / self.step_m))
+
+    @cached_property
+    def longest_m(self) -> float:
+        """Leaves a third of the step cap for turning."""
+        return min(LONGEST_M, self.step_m * self.config.environment.max_episode_steps * 2 / 3)
+
+    @cached_property
+    def shortest_m(self) -> float:
+        wanted_m = SHORTEST_ON_SPARSE_MAP_M if self.is_sparse else SHORTEST_M
+        return min(wanted_m, self.longest_m / 2, self.room_m)
+
+    @cached_property
+    def sight_m(self) -> float:
+        """A landmark centred this near shows whole at any heading."""
+        camera = Camera.of(self.config.simulator.rgb_sensor)
+        half_view_m = self.altitude_m * camera.ground_per_altitude / 2 * min(1, camera.height / camera.width)
+        return min(0.74 * half_view_m, FARTHEST_SIGHT_M)
+
+    @cached_property
+    def may_stop_by_distance(self) -> bool:
+        """Whether a route may end "about 80 m beyond the junction", for want of a landmark in sight."""
+        return self.is_sparse or self.sight_m < 32
+
+    def success_m(self, family: str) -> float:
+        return radius_for(self.config.task.success_distance, family)
+
+    def goal_gap_m(self, family: str) -> float:
+        """Goals this far apart cannot both be reached by stopping in one place."""
+        return max(2 * self.success_m(family), min(42, self.room_m / 2))
+
+    def turn_angles_deg(self) -> list[float]:
+        """The clear turns, to the right, that are a whole number of turning actions."""
+        action_deg = self.config.simulator.turn_angle
+        counts = range(math.ceil(45 / action_deg), math.floor(135 / action_deg) + 1)
+        return [action_deg * count for count in counts]
+
+    def is_in_airspace(self, point: complex) -> bool:
+        return abs(point.real) < self.airspace_m[0] and abs(point.imag) < self.airspace_m[1]
+
+    def admits(self, family: str, path: np.ndarray) -> bool:
+        """Whether a path has a fair length, stays in the airspace, and gets well away from its start."""
+        start, goal = path[0], path[-1]
+        reach_m = np.abs(path - start).max() if goal == start else abs(goal - start)
+        return bool(
+            reach_m > max(2.5 * self.success_m(family), 0.37 * self.shortest_m)
+            and self.shortest_m < np.abs(path[1:] - path[:-1]).sum() < self.longest_m
+            and np.abs(path.real).max() < self.airspace_m[0]
+            and np.abs(path.imag).max() < self.airspace_m[1]
+        )
