@@ -8,11 +8,13 @@ import numpy as np
 from satnav_gym import geo
 from satnav_gym.config import Config
 from satnav_gym.config.schema import radius_for
+from satnav_gym.episodes.episode import bare_scene_id
 from satnav_gym.errors import ConfigError
 from satnav_gym.imagery.grid import Grid
 from satnav_gym.imagery.scene import Scene
 from satnav_gym.sim.camera import Camera
-from satnav_gym.worlds.features import Frame
+from satnav_gym.sim.satsim import SatSim
+from satnav_gym.worlds.features import Frame, Map
 from satnav_gym.worlds.routes.limits import Limits
 
 AMPLE_ROOM_M = 300.0
@@ -26,13 +28,15 @@ def frame_of(grid: Grid) -> Frame:
     return Frame(*geo.to_lon_lat(*centre_merc), side_m=2 * max(_half_sides_m(grid)))
 
 
-def survey(name: str, scene: Scene, config: Config, altitude_m: float, is_sparse: bool) -> Limits:
+def survey(chart: Map, simulator: SatSim, config: Config, altitude_m: float, is_sparse: bool) -> Limits:
     """The limits on routes over a scene. Raises if it is too small for any."""
+    name = bare_scene_id(chart.name)
+    scene = simulator.scene(name)
     reach_per_altitude = Camera.of(config.simulator.rgb_sensor).reach_per_altitude
     margin_m = altitude_m * reach_per_altitude + (1 if is_sparse else TOWN_VERGE_M)
-    clearance_m = _widest_clearance_m(scene, margin_m + AMPLE_ROOM_M)
-    room_m = clearance_m - margin_m
     needed_m = 2.5 * max(config.simulator.forward_step_size, radius_for(config.task.success_distance, None))
+    clearance_m = _widest_clearance_m(scene, margin_m + needed_m + AMPLE_ROOM_M)
+    room_m = clearance_m - margin_m
     if room_m < needed_m:
         # Twice the least room, so that the advice leaves a choice of routes.
         fitting_m = math.floor(altitude_m + (room_m - 2 * needed_m) / reach_per_altitude)
@@ -43,8 +47,14 @@ def survey(name: str, scene: Scene, config: Config, altitude_m: float, is_sparse
             f"scene {name} is too small for altitude={altitude_m:g}: its imagery is {2 * clearance_m:.0f} m "
             f"across, and the camera and a route need {2 * (margin_m + needed_m):.0f} m; {advice}"
         )
+
+    def is_navigable(point: complex) -> bool:
+        return simulator.are_navigable_in(name, chart.frame.positions(np.array([point]), altitude_m))
+
     east_m, north_m = _half_sides_m(scene.grid)
-    return Limits(config, altitude_m, (east_m - margin_m, north_m - margin_m), room_m, is_sparse)
+    return Limits(
+        config, altitude_m, (east_m - margin_m, north_m - margin_m), is_navigable, room_m, is_sparse
+    )
 
 
 def _half_sides_m(grid: Grid) -> tuple[float, float]:

@@ -5,11 +5,11 @@ small datasets spread over the whole map, no two splits start a route in the sam
 route is ever compared with the rest.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, repeat, takewhile
 from random import Random
 
-from satnav_gym.episodes.episode import bare_scene_id
 from satnav_gym.worlds.airspace import survey
 from satnav_gym.worlds.features import Map
 from satnav_gym.worlds.proving import Episode, Prover
@@ -18,7 +18,7 @@ from satnav_gym.worlds.routes.limits import Limits
 from satnav_gym.worlds.routes.route import Fan, Origin, Route
 from satnav_gym.worlds.sampling import take_turns
 
-DIRECTIONS = "Directions"
+DIRECTIONS = directions.FAMILY
 MAP_FAMILIES = ("Boundary", "LandmarkSet", "Road")
 ORIGINS: dict[str, Callable[[Map, Limits, Random], Iterator[Origin]]] = {
     "Boundary": boundary.origins,
@@ -27,6 +27,7 @@ ORIGINS: dict[str, Callable[[Map, Limits, Random], Iterator[Origin]]] = {
     DIRECTIONS: directions.origins,
 }
 GROUP_SIZE = 3
+MOST_LONE_STARTS = 1000  # with no shared one among them, after which a family is taken to have none
 
 Group = list[Episode]
 """Episodes with one start and different goals."""
@@ -37,8 +38,7 @@ class Deck:
 
     def __init__(self, chart: Map, prover: Prover, altitude_m: float, seed: int, is_sparse: bool) -> None:
         self._chart, self._prover = chart, prover
-        scene = prover.simulator.scene(bare_scene_id(chart.name))
-        self._limits = survey(chart.name, scene, prover.config, altitude_m, is_sparse)
+        self._limits = survey(chart, prover.simulator, prover.config, altitude_m, is_sparse)
         self._wording_rng = Random(f"{seed} wording")
         has_features = chart.ways or chart.areas or chart.landmarks
         self._origins = {
@@ -46,6 +46,7 @@ class Deck:
             for family in (MAP_FAMILIES if has_features else [DIRECTIONS])
         }
         self._spare_origins: dict[str, list[list[Group]]] = {family: [] for family in self._origins}
+        self._lone_starts, self._has_shared_starts = Counter[str](), set[str]()
 
     def hand(self, families: Iterable[str] = ()) -> Iterator[Group]:
         """Groups for one split, from origins that no other hand gets. The families take turns."""
@@ -63,11 +64,17 @@ class Deck:
         starts, own = set(), []
         for group in take_turns(self._groups(family, fan) for fan in origin):
             start = (*group[0]["start_position"], group[0]["start_rotation"])
-            if len(group) > 1 or start in starts:
+            if len(group) > 1:
+                self._has_shared_starts.add(family)
+            is_hopeless = (
+                family not in self._has_shared_starts and self._lone_starts[family] > MOST_LONE_STARTS
+            )
+            if len(group) > 1 or start in starts or is_hopeless:
                 starts.add(start)
                 yield group
             else:
                 own.append(group)
+                self._lone_starts[family] += 1
         if starts:
             lone += own
         else:
@@ -77,7 +84,7 @@ class Deck:
         limits, waiting = self._limits, list[Route]()
         routes = (route for route in fan if limits.admits(family, route.path))
         first = next(routes, None)
-        if first is None or not self._prover.can_start(self._chart, first.path[0], limits.altitude_m):
+        if first is None or not limits.is_navigable(first.path[0]):
             return
         waiting.append(first)
         gap_m = limits.goal_gap_m(family)

@@ -45,6 +45,13 @@ class Frame:
         lat = np.arctan(np.sinh(y_merc / geo.MERCATOR_RADIUS_M))
         return np.degrees(x_merc / geo.MERCATOR_RADIUS_M), np.degrees(lat)
 
+    def positions(self, points: np.ndarray, altitude_m: float) -> np.ndarray:
+        """Complex points, east + i north, as rows of [lon, lat, alt] that are rounded to a millimetre."""
+        positions = np.full((len(points), 3), altitude_m)
+        positions[:, 0], positions[:, 1] = self.to_lon_lat(points.real, points.imag)
+        positions[:, :2] = positions[:, :2].round(8)
+        return positions
+
     def from_lon_lat(self, lon_lat: np.ndarray) -> np.ndarray:
         """Rows of longitude and latitude as rows of metres east and north."""
         lon, lat = np.radians(lon_lat).T

@@ -9,6 +9,7 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
+from satnav_gym.actions import ACTION_NAMES
 from satnav_gym.config import Config, ConfigSource, plain, read_config
 from satnav_gym.episodes.episode import bare_scene_id
 from satnav_gym.episodes.parsing import MAX_ALTITUDE_M
@@ -100,6 +101,8 @@ def _path(name: str, value: object) -> Path:
 
 def _proved_settings(config: Config, has_directions: bool) -> dict[str, Any]:
     """The settings that decide whether the expert succeeds, in their YAML form."""
+    if missing := [name for name in ACTION_NAMES if name not in config.task.possible_actions]:
+        raise ConfigError(f"TASK.POSSIBLE_ACTIONS lacks {', '.join(missing)}, which the expert needs")
     tree = plain(config)
     settings = {
         section: {key: tree[section][key] for key in keys} for section, keys in PROVED_SETTINGS.items()

@@ -5,8 +5,6 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-import numpy as np
-
 from satnav_gym import geo
 from satnav_gym.config import Config
 from satnav_gym.episodes import Goal, Instruction, VLNEpisode
@@ -19,7 +17,8 @@ from satnav_gym.worlds.features import Map
 from satnav_gym.worlds.routes.route import Route
 from satnav_gym.worlds.wording import describe
 
-PATIENCE = 5000  # failures, with not one success, after which the settings must be to blame
+# Past this many failures, and this many for each success, the settings must be to blame.
+PATIENCE, FAILURES_PER_SUCCESS = 5000, 10
 
 Episode = dict[str, Any]
 
@@ -31,17 +30,13 @@ class Prover:
         self.config = config
         self.simulator = make_satsim(config, scenes_dir)
         self._task = VLNTask(config, self.simulator)
-        self._failures, self._has_succeeded = 0, False
-
-    def can_start(self, chart: Map, point: complex, altitude_m: float) -> bool:
-        positions = _positions(chart, np.array([point]), altitude_m)
-        return self.simulator.are_navigable_in(bare_scene_id(chart.name), positions)
+        self._failures = self._successes = 0
 
     def episode(
         self, chart: Map, family: str, route: Route, altitude_m: float, rng: Random
     ) -> Episode | None:
         """The route as a file will hold it, short of ids, or None if the expert fails on those numbers."""
-        path = _positions(chart, route.path, altitude_m).tolist()
+        path = chart.frame.positions(route.path, altitude_m).tolist()
         heading_deg = geo.wrap_heading(
             round(math.degrees(math.atan2(route.facing.real, route.facing.imag)) % 360, 3)
         )
@@ -67,21 +62,17 @@ class Prover:
         self._task.close()
 
     def _is_solved(self, episode: VLNEpisode) -> bool:
-        self._task.reset(0, Mission.of(episode))
-        is_solved = self._task.expert_would_succeed(0)
-        self._has_succeeded |= is_solved
-        self._failures += not is_solved
-        if self._failures > PATIENCE and not self._has_succeeded:
+        mission = Mission.of(episode)
+        self._task.reset(0, mission)
+        if self._task.expert_would_succeed(0):
+            self._successes += 1
+            return True
+        # A route that crosses a no-data collar says nothing about the settings.
+        self._failures += self.simulator.are_navigable_in(episode.scene_id, mission.route)
+        if self._failures > PATIENCE + FAILURES_PER_SUCCESS * self._successes:
             raise ConfigError(
-                f"the expert solved none of {PATIENCE} routes over {episode.scene_id}; check "
+                f"the expert solved {self._successes} routes and failed on {self._failures}; check "
                 "ENVIRONMENT.MAX_EPISODE_STEPS, SIMULATOR.FORWARD_STEP_SIZE, SIMULATOR.TURN_ANGLE, "
-                "TASK.POSSIBLE_ACTIONS, and that TASK.EXPERT.ARRIVAL_RADIUS is within TASK.SUCCESS_DISTANCE"
+                "and that TASK.EXPERT.ARRIVAL_RADIUS is within TASK.SUCCESS_DISTANCE"
             )
-        return is_solved
-
-
-def _positions(chart: Map, points: np.ndarray, altitude_m: float) -> np.ndarray:
-    positions = np.full((len(points), 3), altitude_m)
-    positions[:, 0], positions[:, 1] = chart.frame.to_lon_lat(points.real, points.imag)
-    positions[:, :2] = positions[:, :2].round(8)  # to a millimetre
-    return positions
+        return False

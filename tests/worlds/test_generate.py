@@ -197,8 +197,16 @@ def test_a_small_map_says_how_many_episodes_it_can_give(photo, tmp_path):
 
 
 def test_settings_that_defeat_the_expert_are_named(photo, tmp_path):
-    with pytest.raises(ConfigError, match=r"the expert solved none.*ARRIVAL_RADIUS"):
+    with pytest.raises(ConfigError, match=r"the expert solved 0 routes.*ARRIVAL_RADIUS"):
         generate(tmp_path, scene=photo, config={"TASK": {"EXPERT": {"ARRIVAL_RADIUS": 900}}})
+
+
+@pytest.mark.parametrize(
+    "config", [{"ENVIRONMENT": {"MAX_EPISODE_STEPS": 4}}, {"SIMULATOR": {"TURN_ANGLE": 180}}]
+)
+def test_settings_that_allow_no_route_end_the_search_of_a_large_scene(config, tmp_path):
+    with pytest.raises(EpisodeError, match=r"can give no episode.*step size, turn angle and step cap"):
+        generate(tmp_path / "out", scene=village.write_raster(tmp_path / "county.tif", 20_000), config=config)
 
 
 def test_a_used_folder_is_refused_and_untouched(photo, tmp_path):
@@ -228,6 +236,7 @@ def test_an_interrupted_run_leaves_its_folder_empty(photo, tmp_path):
         ({"altitude": float("nan")}, ConfigError, "altitude must be"),
         ({"altitude": -5}, ConfigError, "altitude must be"),
         ({"features": "map.geojson"}, ConfigError, "features needs scene"),
+        ({"config": {"TASK": {"POSSIBLE_ACTIONS": ["STOP"]}}}, ConfigError, "lacks MOVE_FORWARD"),
         ({"scene": 7}, ConfigError, "scene must be a path"),
         ({"scene": "absent.tif"}, MissingFileError, "absent.tif"),
         ({"scene": "notes.txt"}, ConfigError, r"a scene is a \.tif"),

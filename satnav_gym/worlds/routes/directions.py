@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from itertools import product
+from itertools import chain, product
 from random import Random
 
 import numpy as np
@@ -20,6 +20,7 @@ from satnav_gym.worlds.routes.route import (
 )
 from satnav_gym.worlds.sampling import fork, shuffled
 
+FAMILY = "Directions"
 SUBTYPES = {1: "one_turn", 2: "two_turn", 3: "three_turn"}
 ORIGIN_SPACING_M = 45.0
 MOST_ORIGINS = 250_000
@@ -30,11 +31,15 @@ LONGEST_LEG_M = 200.0
 
 def origins(chart: Map, limits: Limits, rng: Random) -> Iterator[Origin]:
     """An origin is a point of a square lattice, with a start at each heading."""
+    from_centre = chain.from_iterable(_origin(0j, chart.frame, limits, fork(rng)))
+    if not any(limits.admits(FAMILY, route.path) for route in from_centre):
+        return  # no other point has more room, and a large scene has too many to try
     east_m, north_m = limits.airspace_m
     spacing_m = max(min(ORIGIN_SPACING_M, limits.room_m / 2), math.sqrt(4 * east_m * north_m / MOST_ORIGINS))
     ticks_m = (spacing_m * np.arange(-(m // spacing_m), m // spacing_m + 1) for m in limits.airspace_m)
     for point in shuffled([complex(*point) for point in product(*ticks_m)], rng):
-        yield _origin(point, chart.frame, limits, fork(rng))
+        if limits.is_navigable(point):
+            yield _origin(point, chart.frame, limits, fork(rng))
 
 
 def _origin(start: complex, frame: Frame, limits: Limits, rng: Random) -> Origin:

@@ -1,6 +1,7 @@
 """What the drone, its camera and the scene allow of a route."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -22,6 +23,7 @@ class Limits:
     config: Config
     altitude_m: float
     airspace_m: tuple[float, float]  # how far east or west, and north or south, of the centre a route may go
+    is_navigable: Callable[[complex], bool]  # also knows of a no-data collar, but is slower
     room_m: float  # the radius of the widest circle that can be flown in
     is_sparse: bool  # unlike a town, a user's map was not laid out with a landmark wherever one is needed
 
