@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 import pyproj
 import rasterio
+from PIL import Image
 from rasterio.vrt import WarpedVRT
 from rasterio.windows import Window
 
@@ -27,16 +28,12 @@ def four_stage_frame(scene, view, size):
     column, row, side, heading = view
     spread = abs(math.sin(math.radians(heading))) + abs(math.cos(math.radians(heading)))
     inner, outer = (
-        scene.read(
-            [1, 2, 3], window=Window(int(column - span / 2), int(row - span / 2), int(span), int(span))
-        )
+        scene.read([1, 2, 3], window=Window(int(column - span / 2), int(row - span / 2), int(span), int(span)))
         for span in (side, side * spread)
     )
     picture, kept = np.ascontiguousarray(outer.transpose(1, 2, 0)), inner.shape[1]
     middle, edge = len(picture) / 2, (len(picture) - kept) // 2
-    rotated = cv2.warpAffine(
-        picture, cv2.getRotationMatrix2D((middle, middle), heading, 1), picture.shape[:2]
-    )
+    rotated = cv2.warpAffine(picture, cv2.getRotationMatrix2D((middle, middle), heading, 1), picture.shape[:2])
     return cv2.resize(rotated[edge : edge + kept, edge : edge + kept], (size, size))
 
 
@@ -54,6 +51,18 @@ def four_stage(path, poses, size=448, repeats=2):
         return best_of(repeats, fly) / len(poses)
 
 
+def four_stage_export(path, poses, folder):
+    """The same, with each frame written by Pillow."""
+    cv2.setNumThreads(1)
+    with rasterio.open(path) as scene:
+
+        def fly():
+            for index, view in enumerate(views(scene, poses)):
+                Image.fromarray(four_stage_frame(scene, view, 448)).save(folder / f"{index}.jpg", quality=75)
+
+        return best_of(1, fly) / len(poses)
+
+
 def opencv_warp(path, poses, size=448, batch=1):
     """One warp from the whole scene in memory, with its matrix and its output made beforehand."""
     cv2.setNumThreads(1)
@@ -62,15 +71,11 @@ def opencv_warp(path, poses, size=448, batch=1):
         for column, row, side, heading in views(scene, poses):
             sin, cos = (side / size * function(math.radians(heading)) for function in (math.sin, math.cos))
             linear = np.array([[cos, -sin], [sin, cos]])
-            matrices.append(
-                np.column_stack([linear, (column - 0.5, row - 0.5) - linear.sum(axis=1) * (size - 1) / 2])
-            )
+            matrices.append(np.column_stack([linear, (column - 0.5, row - 0.5) - linear.sum(axis=1) * (size - 1) / 2]))
     frames = list(np.zeros((batch, size, size, 3), np.uint8))
 
     def fly():
         for index, matrix in enumerate(matrices):
-            cv2.warpAffine(
-                pixels, matrix, (size, size), frames[index % batch], cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-            )
+            cv2.warpAffine(pixels, matrix, (size, size), frames[index % batch], cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
 
     return best_of(3, fly) / len(poses)

@@ -44,7 +44,5 @@ def main(sizes=SIZES):
         results = list(pool.map(lambda mode: in_clean_process(seconds_per_episode, mode, sizes), MODES))
     for mode, times_s in zip(MODES, results, strict=True):
         for size, each_s in zip(sizes[1:], times_s[1:], strict=True):
-            report.ratio(
-                f"{mode}, {size:,} episodes", each_s, f"{sizes[0]:,} episodes", times_s[0], floor=0.7
-            )
+            report.ratio(f"{mode}, {size:,} episodes", each_s, f"{sizes[0]:,} episodes", times_s[0], floor=0.7)
     report.show()

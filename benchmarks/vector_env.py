@@ -63,10 +63,7 @@ def soak():
 def main():
     report, (actions, poses) = Report("64 envs over the large scene"), record(64)
     for size, floor in ((448, 3), (84, 5)):
-        opencv = (
-            "OpenCV",
-            in_clean_process(baselines.opencv_warp, workload.large_scene(), poses, size, batch=64),
-        )
+        opencv = ("OpenCV", in_clean_process(baselines.opencv_warp, workload.large_scene(), poses, size, batch=64))
         one_s, two_s = (in_clean_process(replay, actions, size, num_threads=count) for count in (1, 2))
         report.ratio(f"{size} px, one thread", one_s, *opencv, floor=floor)
         report.ratio(f"{size} px, two threads", two_s, "one thread", one_s, floor=1.5)
@@ -74,26 +71,18 @@ def main():
         report.ratio(f"{size} px, empty cache, one thread", cold_s[0], *opencv)
         report.ratio(f"{size} px, empty cache, two threads", cold_s[1], "one thread", cold_s[0])
         report.ratio(f"{size} px, random actions, one thread", in_clean_process(random_policy, size), *opencv)
-        report.ratio(
-            f"{size} px, sync", in_clean_process(replay, actions, size, vectorization_mode="sync"), *opencv
-        )
+        report.ratio(f"{size} px, sync", in_clean_process(replay, actions, size, vectorization_mode="sync"), *opencv)
         async_s = in_clean_process(replay, record(8)[0], size, vectorization_mode="async")
         report.ratio(f"{size} px, async, 8 envs", async_s, *opencv)
         scenes = workload.scene_names(7)  # 4.4 GB, against the default 1,024 MB
         report.ratio(
-            f"{size} px, scenes of 4x the cache",
-            in_clean_process(replay, actions, size, 3, scenes=scenes),
-            *opencv,
+            f"{size} px, scenes of 4x the cache", in_clean_process(replay, actions, size, 3, scenes=scenes), *opencv
         )
 
     smallest_s = in_clean_process(replay, record(8, 400)[0], 84)
     for count in (64, 256, 1024):
         report.ratio(
-            f"84 px, {count} envs",
-            in_clean_process(replay, record(count)[0], 84),
-            "8 envs",
-            smallest_s,
-            floor=1,
+            f"84 px, {count} envs", in_clean_process(replay, record(count)[0], 84), "8 envs", smallest_s, floor=1
         )
     memory_mb, threads, files = in_clean_process(soak)
     report.limit("A million steps: growth of memory", memory_mb, 5, "MB")

@@ -27,21 +27,12 @@ def large_scene(name="large", **profile):
     if not path.exists():
         with rasterio.open(next((ASSETS / "scenes").iterdir())) as source:
             town = source.read()
-        profile = {
-            "count": 3,
-            "crs": "EPSG:3857",
-            "transform": TRANSFORM,
-            "width": WIDTH,
-            "height": HEIGHT,
-        } | profile
+        profile = {"count": 3, "crs": "EPSG:3857", "transform": TRANSFORM, "width": WIDTH, "height": HEIGHT} | profile
         width, height = profile["width"], profile["height"]
         band = np.tile(town, (1, 1, math.ceil(width / town.shape[2])))[:, :, :width]
         if profile["count"] == 4:
             band = np.concatenate([band, np.full_like(band[:1], 255)])
-        with (
-            replacing(path) as partial,
-            rasterio.open(partial, "w", "GTiff", dtype="uint8", **profile) as file,
-        ):
+        with replacing(path) as partial, rasterio.open(partial, "w", "GTiff", dtype="uint8", **profile) as file:
             for top in range(0, height, band.shape[1]):
                 rows = min(band.shape[1], height - top)
                 file.write(band[:, :rows], window=((top, top + rows), (0, width)))
@@ -104,9 +95,7 @@ def _episode(index, scene, random):
         "start_position": path[0],
         "start_rotation": headings[0],
         "goals": [{"position": path[-1]}],
-        "instruction": {
-            "instruction_text": "Follow the road past the houses, and turn at the next junction. " * 9
-        },
+        "instruction": {"instruction_text": "Follow the road past the houses, and turn at the next junction. " * 9},
         "waypoints": path[::6],
         "reference_path": path,
     }

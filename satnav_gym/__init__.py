@@ -13,15 +13,7 @@ if TYPE_CHECKING:
     from satnav_gym.episodes import SatNavDataset, VLNEpisode
     from satnav_gym.task.sensors import decode_instruction
 
-__all__ = [
-    "Action",
-    "SatNavDataset",
-    "SatNavEnv",
-    "SatNavVectorEnv",
-    "VLNEpisode",
-    "decode_instruction",
-    "load_config",
-]
+__all__ = ["Action", "SatNavDataset", "SatNavEnv", "SatNavVectorEnv", "VLNEpisode", "decode_instruction", "load_config"]
 
 # Numba and GDAL take a second to import, so each name waits until it is used.
 _HOMES = {

@@ -37,3 +37,19 @@ class LifecycleError(SatNavError, ResetNeeded, RuntimeError):
 
 class MissingExtraError(SatNavError, ImportError):
     """A feature needs a package that the base install leaves out."""
+
+
+class OutputError(SatNavError, RuntimeError):
+    """An output folder is in use, belongs to another run, or does not hold what it should."""
+
+
+class ExpertError(SatNavError):
+    """The expert cannot finish an episode."""
+
+
+class EvaluationError(SatNavError, RuntimeError):
+    """Episodes ended in errors, and the run was told to fail on that."""
+
+
+class WorkerError(SatNavError, RuntimeError):
+    """A worker process died."""

@@ -11,6 +11,4 @@ def import_extra(module: str, extra: str) -> Any:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         advice = f'in the satnav_gym folder, run: pip install ".[{extra}]"'
-        raise MissingExtraError(
-            f"{error.name} is not installed. It comes with the {extra} extra; {advice}"
-        ) from None
+        raise MissingExtraError(f"{error.name} is not installed. It comes with the {extra} extra; {advice}") from None

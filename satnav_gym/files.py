@@ -1,9 +1,15 @@
-"""Writing a file so that nobody ever sees half of it."""
+"""Writing output so that nobody ever sees half of it, and no two runs write the same files."""
 
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+
+import filelock
+import msgspec
+
+from satnav_gym.errors import OutputError
 
 
 @contextmanager
@@ -16,3 +22,27 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: Any) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+
+
+def read_json(path: Path, kind: Any = Any) -> Any:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise OutputError(f"{path} is damaged, or is not ours: {error}") from None
+
+
+@contextmanager
+def exclusively(lock_path: Path, wait_s: float = 0) -> Iterator[None]:
+    """The system releases the lock if the process dies."""
+    lock_path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        held = filelock.FileLock(lock_path).acquire(timeout=wait_s)
+    except filelock.Timeout:
+        raise OutputError(f"{lock_path.parent} is in use by another run") from None
+    with held:
+        yield

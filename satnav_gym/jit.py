@@ -1,11 +1,18 @@
 """How the package compiles its hot loops."""
 
+import contextlib
 import hashlib
+import pickle
+import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 import numba
+from numba.core.serialize import dumps
+
+from satnav_gym.files import replacing
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -13,11 +20,17 @@ Record: TypeAlias = Any
 """One element of a structured array. Compiled code reads and writes its fields as attributes."""
 
 
-def _digest_compiled_sources() -> bytes:
+to_int64: Callable[[Any], int] = numba.int64
+"""In compiled code, `int` keeps its argument's width and sign."""
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
+def _digest_compiled_sources() -> str:
     sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-    return hashlib.sha256(
-        b"".join(text for text in sources if b"@compiled" in text or b"numba" in text)
-    ).digest()
+    return _digest(b"".join(text for text in sources if re.search(rb"@compiled|@vectorised|numba", text)))
 
 
 _SOURCES_DIGEST = _digest_compiled_sources()
@@ -40,7 +53,33 @@ def compiled_in_place(function: Function) -> Function:
 
 def _compile(function: Function, **options: bool) -> Function:
     dispatcher = numba.njit(cache=True, error_model="numpy", **options)(function)
-    # Numba watches only a function's own file, so after an upgrade it would keep running the old
-    # copy of whatever that function calls in another file.
-    dispatcher._cache._cache_file._source_stamp = _SOURCES_DIGEST
+    cache = dispatcher._cache
+    cache._cache_file = _CodeFiles(Path(cache.cache_path), f"{function.__module__}.{function.__name__}")
     return dispatcher
+
+
+class _CodeFiles:
+    """A file for each signature and processor, named by all the compiled sources, in place of Numba's index.
+
+    Numba watches only a function's own file, so after an upgrade it would keep running the old copy of what
+    that function calls. And processes that start together can give one numbered file two meanings.
+    """
+
+    def __init__(self, folder: Path, name: str) -> None:
+        self._folder, self._name = folder, name
+
+    def load(self, key: object) -> Any:
+        path = self._path(key)
+        return pickle.loads(path.read_bytes()) if path.exists() else None
+
+    def save(self, key: object, code: Any) -> None:
+        with contextlib.suppress(OSError):  # on a full disk, the code just runs without being kept
+            with replacing(self._path(key)) as partial:
+                partial.write_bytes(dumps(code))
+            for path in self._folder.glob(f"{self._name}-*.nbc"):
+                if _SOURCES_DIGEST not in path.name:
+                    path.unlink()
+
+    def _path(self, key: object) -> Path:
+        variant = repr((key, sys.implementation.cache_tag, numba.__version__))
+        return self._folder / f"{self._name}-{_SOURCES_DIGEST}-{_digest(variant.encode())}.nbc"

@@ -1,17 +1,17 @@
+import os
+import sys
+import warnings
+from unittest import mock
+
 import gymnasium as gym
 import pytest
 from hypothesis import HealthCheck, settings
 
-import satnav_gym  # noqa: F401
+from satnav_gym.cli import main
 from tests.support.world import SHARED_DATA, World
 
 settings.register_profile(
-    "seeded",
-    derandomize=True,
-    deadline=None,
-    database=None,
-    max_examples=40,
-    suppress_health_check=list(HealthCheck),
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
 
@@ -32,9 +32,7 @@ def make(closing):
 
 @pytest.fixture
 def make_vec(closing):
-    return lambda num_envs, **kwargs: closing(
-        gym.make_vec("SatNav-v0", num_envs, **{"image_size": 16} | kwargs)
-    )
+    return lambda num_envs, **kwargs: closing(gym.make_vec("SatNav-v0", num_envs, **{"image_size": 16} | kwargs))
 
 
 @pytest.fixture
@@ -60,3 +58,19 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("the folder of public test data is not beside this checkout")
     return SHARED_DATA
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Runs `satnav-gym` in this process, in `tmp_path`, and gives what it printed. A mistake raises `SystemExit`."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.setattr(warnings, "formatwarning", warnings.formatwarning)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["satnav-gym", *map(str, arguments)])
+        with mock.patch.dict(os.environ):
+            main()
+        return capsys.readouterr().out
+
+    return run

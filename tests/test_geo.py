@@ -12,9 +12,7 @@ lons, lats = st.floats(-179, 179), st.floats(-80, 80)
 
 
 def test_known_mercator_point():
-    assert geo.to_lon_lat(543487.499451, 6865966.777350) == pytest.approx(
-        (4.882231275, 52.362661288), abs=1e-9
-    )
+    assert geo.to_lon_lat(543487.499451, 6865966.777350) == pytest.approx((4.882231275, 52.362661288), abs=1e-9)
 
 
 @given(lons, lats)
@@ -30,9 +28,7 @@ def test_distance_and_bearing_agree_with_pyproj(lon, lat, azimuth, distance, cli
     end_lon, end_lat, _ = SPHERE.fwd(lon, lat, azimuth, distance)
     measured = geo.distance_m(np.array([lon, lat, 200]), np.array([end_lon, end_lat, 200 + climb]))
     assert measured == pytest.approx(math.hypot(distance, climb), rel=1e-7)
-    assert math.remainder(geo.bearing_deg(lon, lat, end_lon, end_lat) - azimuth, 360) == pytest.approx(
-        0, abs=1e-5
-    )
+    assert math.remainder(geo.bearing_deg(lon, lat, end_lon, end_lat) - azimuth, 360) == pytest.approx(0, abs=1e-5)
 
 
 @given(lons, lats, st.floats(0, 360))

@@ -33,6 +33,7 @@ def alias_imports() -> None:
         )
     for path, names in _NAMES.items():
         _install(path, _module(path, names))
+    _install("satnav.evaluation", importlib.import_module("satnav_gym.evaluation"))
     # The user's own `applications` package, if there is one, keeps its other modules.
     if "applications" in sys.modules or importlib.util.find_spec("applications"):
         importlib.import_module("applications")

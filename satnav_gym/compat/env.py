@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from omegaconf import DictConfig
 
-from satnav_gym.actions import action_id
+from satnav_gym.actions import ACTION_NAMES, action_id
 from satnav_gym.compat.simulator import SatSimWrapper
 from satnav_gym.config import ConfigSource, load_config, read_config
 from satnav_gym.episodes import SatNavDataset, VLNEpisode
@@ -34,9 +34,7 @@ class Env:
     (True, 'stop')
     """
 
-    def __init__(
-        self, config: ConfigSource, dataset: SatNavDataset | None = None, cycle: bool = False
-    ) -> None:
+    def __init__(self, config: ConfigSource, dataset: SatNavDataset | None = None, cycle: bool = False) -> None:
         self.settings = settings = read_config(config)
         has_only_scenes = settings.dataset.scenes_dir and not settings.dataset.data_path
         if dataset is None and not has_only_scenes:
@@ -52,7 +50,7 @@ class Env:
         self.current_episode: VLNEpisode | None = None
         self.last_step_info: dict[str, Any] | None = None
         self._episodes = [] if dataset is None else dataset.episodes
-        self._cycle, self._next_index = cycle, 0
+        self._dataset, self._cycle, self._next_index = dataset, cycle, 0
         self._actions = np.zeros(1, np.int64)
         self._endings = self.task.flights[["elapsed_steps", "stop_called", "max_steps_reached"]]
 
@@ -79,7 +77,7 @@ class Env:
         episode = self.current_episode
         assert episode is not None  # or the task would have refused
         elapsed_steps, stop_called, max_steps_reached = self._endings.item(0)
-        done = stop_called or max_steps_reached
+        done = bool(stop_called or max_steps_reached)
         self.last_step_info = {
             "metrics": self.task.metrics(0),
             "episode_id": episode.episode_id,
@@ -95,6 +93,15 @@ class Env:
 
     def get_metrics(self) -> dict[str, Any]:
         return {} if self.current_episode is None else self.task.metrics(0)
+
+    def expert_action(self) -> str:
+        """The name of what the expert would do now."""
+        self.task.mission(0)
+        return ACTION_NAMES[self.task.flights["advice"].item(0)]
+
+    def sibling(self) -> "Env":
+        """Another env with the same settings and dataset, to fly another episode at the same time."""
+        return Env(self.settings, self._dataset, self._cycle)
 
     def close(self) -> None:
         self.task.close()
@@ -119,10 +126,7 @@ class Env:
 
     @property
     def observation_space(self) -> dict[str, Any]:
-        return {
-            "rgb": {"shape": self.task.backend.frame_shape, "dtype": "uint8"},
-            "instruction": {"text": "str"},
-        }
+        return {"rgb": {"shape": self.task.backend.frame_shape, "dtype": "uint8"}, "instruction": {"text": "str"}}
 
     @property
     def action_space(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Reading a config from a YAML file, a dict or a `DictConfig`."""
 
 import os
+import re
 from collections.abc import Mapping
 from contextvars import ContextVar
 from pathlib import Path
@@ -13,12 +14,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from satnav_gym.config.schema import Config
-from satnav_gym.config.validation import (
-    SECTION_NAMES,
-    refuse_keys_without_sections,
-    refuse_near_miss,
-    validate,
-)
+from satnav_gym.config.validation import SECTION_NAMES, refuse_keys_without_sections, refuse_near_miss, validate
 from satnav_gym.errors import ConfigError, MissingFileError
 
 ConfigSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | DictConfig | Config | None
@@ -65,7 +61,7 @@ def read_config(
         if section and not any(name in SECTION_NAMES for name in tree):
             tree = DictConfig({section: _resolved(tree)})
         for key, value in (overrides or {}).items():
-            _override(tree, key, plain(value))
+            _override(tree, key, as_literal(plain(value)))
         sections = _our_sections(tree)
         config = validate(sections)
         return msgspec.structs.replace(config, foreign=_unknown_keys(plain(tree) | sections, plain(config)))
@@ -136,7 +132,8 @@ def plain(value: Any) -> Any:
         return plain(OmegaConf.to_container(value))
     if isinstance(value, Config):
         sections = plain(msgspec.to_builtins(value))
-        return _merged(sections, sections.pop("FOREIGN"))
+        foreign = sections.pop("FOREIGN")
+        return _merged(as_literal(sections), foreign)
     if isinstance(value, Mapping):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -144,6 +141,15 @@ def plain(value: Any) -> Any:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+
+
+def as_literal(value: Any) -> Any:
+    """Resolved values, escaped so that a `${` in a file's name is not resolved a second time."""
+    if isinstance(value, dict):
+        return {key: as_literal(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [as_literal(item) for item in value]
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
 def _unknown_keys(given: dict[Any, Any], known: dict[str, Any]) -> dict[str, Any]:
@@ -157,6 +163,4 @@ def _unknown_keys(given: dict[Any, Any], known: dict[str, Any]) -> dict[str, Any
 
 
 def _merged(known: dict[str, Any], unknown: dict[str, Any]) -> dict[str, Any]:
-    return known | {
-        key: _merged(known[key], value) if key in known else value for key, value in unknown.items()
-    }
+    return known | {key: _merged(known[key], value) if key in known else value for key, value in unknown.items()}

@@ -37,9 +37,7 @@ class Start(Section, frozen=True):
 
     def __post_init__(self) -> None:
         if self.route_fraction[0] > self.route_fraction[1]:
-            raise ConfigError(
-                f"ENVIRONMENT.START.ROUTE_FRACTION is [low, high], not {list(self.route_fraction)}"
-            )
+            raise ConfigError(f"ENVIRONMENT.START.ROUTE_FRACTION is [low, high], not {list(self.route_fraction)}")
 
 
 class Environment(Section, frozen=True):
@@ -54,9 +52,7 @@ class Environment(Section, frozen=True):
 
     def __post_init__(self) -> None:
         if self.rank >= self.world_size:
-            raise ConfigError(
-                f"ENVIRONMENT.RANK is {self.rank}, but must be below WORLD_SIZE, {self.world_size}"
-            )
+            raise ConfigError(f"ENVIRONMENT.RANK is {self.rank}, but must be below WORLD_SIZE, {self.world_size}")
 
 
 class RgbSensor(Section, frozen=True):
@@ -75,9 +71,7 @@ class Simulator(Section, frozen=True):
 
     def __post_init__(self) -> None:
         if self.type == "custom" and self.class_path is None:
-            raise ConfigError(
-                "SIMULATOR.TYPE is custom, so SIMULATOR.CLASS must name it: my_package.MySimulator"
-            )
+            raise ConfigError("SIMULATOR.TYPE is custom, so SIMULATOR.CLASS must name it: my_package.MySimulator")
 
 
 class Reward(Section, frozen=True):

@@ -23,9 +23,10 @@ def config_with_shortcuts(
     image_size: ImageSize | None,
     max_steps: int | None,
 ) -> Config:
-    if np.shape(image_size) not in ((), (2,)):
+    sides = np.array(image_size, object)
+    if sides.shape not in ((), (2,)):
         raise ConfigError(f"image_size is one number or (height, width), not {image_size!r}")
-    height, width = np.broadcast_to(np.array(image_size, object), 2)
+    height, width = np.broadcast_to(sides, 2)
     shortcuts = {
         "DATASET.DATA_PATH": data_path,
         "DATASET.SCENES_DIR": scenes_dir,

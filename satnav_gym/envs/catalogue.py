@@ -12,8 +12,8 @@ import numpy as np
 
 from satnav_gym.config.schema import Environment
 from satnav_gym.episodes import VLNEpisode
-from satnav_gym.errors import ConfigError, EpisodeError, MissingFileError, NotNavigableError
-from satnav_gym.sim.backend import Backend
+from satnav_gym.errors import ConfigError, EpisodeError, NotNavigableError
+from satnav_gym.sim.backend import Backend, require_scenes
 
 _NAMES_SHOWN = 10
 _DRAWS_WITHIN_GROUP = 100
@@ -80,9 +80,7 @@ class Catalogue:
         """
         size, count = self._settings.scenes_at_once, len(self._by_scene)
         round_number, elapsed = divmod(steps / (self._settings.steps_per_scene_group * -(-count // size)), 1)
-        shuffled = np.random.default_rng([self._settings.scene_order_seed, int(round_number)]).permutation(
-            count
-        )
+        shuffled = np.random.default_rng([self._settings.scene_order_seed, int(round_number)]).permutation(count)
         ends = np.cumsum([len(self._by_scene[scene]) for scene in shuffled])
         first = int(np.searchsorted(ends, elapsed * ends[-1], side="right")) // size * size
         scenes = tuple(shuffled[first : first + size].tolist())
@@ -101,24 +99,17 @@ class Catalogue:
         warnings.warn(f"{len(refused)} episode(s) left out; the start is {reason}: {names}", stacklevel=1)
 
 
-def _screen(
-    episodes: Sequence[VLNEpisode], shard: range, backend: Backend
-) -> tuple[list[list[int]], list[int]]:
+def _screen(episodes: Sequence[VLNEpisode], shard: range, backend: Backend) -> tuple[list[list[int]], list[int]]:
     """Each scene's episodes whose start lies well inside its bounds, and then all the others."""
     by_scene = defaultdict(list)
     for index in shard:
         by_scene[episodes[index].scene_id].append(index)
-    passed, refused, missing = [], [], []
+    require_scenes(backend, by_scene)
+    passed, refused = [], []
     for scene_id, indices in by_scene.items():
-        starts = np.array([episodes[index].start_position for index in indices], np.float64)
-        try:
-            is_inside = backend.screen(scene_id, starts)
-        except MissingFileError as error:
-            missing.append((scene_id, error))
-            continue
+        is_inside = backend.screen(
+            scene_id, np.array([episodes[index].start_position for index in indices], np.float64)
+        )
         passed.append(np.array(indices)[is_inside].tolist())
         refused += np.array(indices)[~is_inside].tolist()
-    if missing:
-        others = ", ".join(scene_id for scene_id, _ in missing[1:])
-        raise MissingFileError(f"{missing[0][1]}; also missing: {others}" if others else str(missing[0][1]))
     return passed, sorted(refused)

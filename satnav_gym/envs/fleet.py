@@ -54,12 +54,7 @@ class Fleet:
         require_episodes(self._dataset)
         self.episodes = list(self._dataset.episodes)
         self.observation_space = spaces.observation_space(config, self.episodes, text)
-        self.frames_shape = (
-            num_envs,
-            config.simulator.rgb_sensor.height,
-            config.simulator.rgb_sensor.width,
-            3,
-        )
+        self.frames_shape = (num_envs, config.simulator.rgb_sensor.height, config.simulator.rgb_sensor.width, 3)
         self.task = VLNTask(config, make_backend(config, self._dataset.scenes_dir, num_envs, num_threads))
         try:
             self.catalogue = Catalogue(self.episodes, config.environment, self.task.backend)
@@ -101,11 +96,7 @@ class Fleet:
 
     def observation(self, env: int, frame: np.ndarray) -> dict[str, Any]:
         instruction = {"text": self.texts[env]} if self.text else self.instructions[env].copy()
-        return {
-            "agent_pose": self.task.flights["agent_pose"][env].copy(),
-            "instruction": instruction,
-            "rgb": frame,
-        }
+        return {"agent_pose": self.task.flights["agent_pose"][env].copy(), "instruction": instruction, "rgb": frame}
 
     def set_route_fraction(self, low: float, high: float) -> None:
         checked = read_config(None, {"ENVIRONMENT.START.ROUTE_FRACTION": [low, high]}).environment.start
@@ -156,9 +147,7 @@ class Fleet:
 def episode_option(options: dict[str, Any] | None, others: tuple[str, ...] = ()) -> Any:
     """The episode that `reset` was asked for. A misspelt option would otherwise fly a random one."""
     if unknown := (options or {}).keys() - {"episode", *others}:
-        raise ConfigError(
-            f"reset has no option {', '.join(map(repr, unknown))}; pick an episode with 'episode'"
-        )
+        raise ConfigError(f"reset has no option {', '.join(map(repr, unknown))}; pick an episode with 'episode'")
     return (options or {}).get("episode")
 
 

@@ -26,9 +26,7 @@ class SatNavVecEnv(VecEnv):
     `instruction` and `pose_unit_m` are `ScaleObservation`'s. Other arguments are `gym.make_vec`'s.
     """
 
-    def __init__(
-        self, num_envs: int = 8, instruction: bool = True, pose_unit_m: float = 100.0, **kwargs: Any
-    ) -> None:
+    def __init__(self, num_envs: int = 8, instruction: bool = True, pose_unit_m: float = 100.0, **kwargs: Any) -> None:
         self.native = SatNavVectorEnv(num_envs, autoreset_mode=AutoresetMode.SAME_STEP, **kwargs)
         self._envs = VectorScaleObservation(self.native, instruction, pose_unit_m)
         self._returns, self._started = np.zeros(num_envs), time.monotonic()
@@ -50,19 +48,12 @@ class SatNavVecEnv(VecEnv):
     def step_wait(self) -> Any:
         observations, rewards, terminated, truncated, batched = self._envs.step(self._actions)
         self._returns += rewards
-        last_observations, last_infos = (
-            batched.pop("final_obs", None),
-            _unbatched(batched.pop("final_info", {})),
-        )
+        last_observations, last_infos = (batched.pop("final_obs", None), _unbatched(batched.pop("final_info", {})))
         infos, dones = _unbatched(batched), terminated | truncated
         for env in np.flatnonzero(dones).tolist():
             self.reset_infos[env], infos[env] = infos[env], last_infos[env]
             elapsed_s = time.monotonic() - self._started
-            infos[env]["episode"] = {
-                "r": self._returns[env].item(),
-                "l": infos[env]["elapsed_steps"],
-                "t": elapsed_s,
-            }
+            infos[env]["episode"] = {"r": self._returns[env].item(), "l": infos[env]["elapsed_steps"], "t": elapsed_s}
             infos[env]["terminal_observation"] = last_observations[env]
             self._returns[env] = 0
         for info, is_truncated in zip(infos, truncated.tolist(), strict=True):

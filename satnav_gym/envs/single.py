@@ -8,13 +8,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from satnav_gym.actions import ACTION_NAMES, action_id
 from satnav_gym.config import ConfigSource
-from satnav_gym.envs.arguments import (
-    ImageSize,
-    PathLike,
-    checked_render_mode,
-    config_with_shortcuts,
-    plain_spec,
-)
+from satnav_gym.envs.arguments import ImageSize, PathLike, checked_render_mode, config_with_shortcuts, plain_spec
 from satnav_gym.envs.fleet import Fleet, Snapshot, episode_option
 from satnav_gym.episodes import VLNEpisode
 from satnav_gym.sim.simulator import AgentState
@@ -63,9 +57,7 @@ class SatNavEnv(gymnasium.Env[Observation, Any]):
         self._reports = fleet.task.flights[["reward", *fleet.info_keys]]
         self._advice = fleet.task.flights["advice"]
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Observation, Info]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Observation, Info]:
         """Draw an episode, or take the key or index in `options["episode"]`."""
         picked = episode_option(options)
         self._fleet.reset(0, seed, None if picked is None else self._fleet.catalogue.index_of(picked))

@@ -71,7 +71,7 @@ def _create(space: InstructionText, n: int = 1, ctx: Any = multiprocessing) -> A
 
 
 @read_from_shared_memory.register
-def _read(space: InstructionText, shared_memory: Any, n: int = 1) -> _SharedTexts:
+def _read(space: InstructionText, shared_memory: Any, n: int = 1) -> Any:
     return _SharedTexts(_rows(space, shared_memory))
 
 

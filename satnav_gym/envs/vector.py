@@ -64,9 +64,7 @@ class SatNavVectorEnv(VectorEnv):
     ) -> None:
         """The last two are `gym.make`'s. As there, `max_episode_steps` can only lower the env's own cap."""
         self.num_envs = checked_count("num_envs", num_envs)
-        self.num_threads = (
-            available_cores() if num_threads is None else checked_count("num_threads", num_threads)
-        )
+        self.num_threads = available_cores() if num_threads is None else checked_count("num_threads", num_threads)
         self.autoreset_mode = _autoreset_mode(autoreset_mode)
         self.metadata = METADATA | {"autoreset_mode": self.autoreset_mode}
         self.render_mode, self.copy = checked_render_mode(render_mode), copy
@@ -121,13 +119,7 @@ class SatNavVectorEnv(VectorEnv):
         truncated = columns["max_steps_reached"] & ~terminated
         frames = self._render()
         finals = self._restart_ended(frames) if self.autoreset_mode == AutoresetMode.SAME_STEP else {}
-        return (
-            self._observations(frames),
-            rewards,
-            terminated,
-            truncated,
-            self._infos(self._everyone) | finals,
-        )
+        return (self._observations(frames), rewards, terminated, truncated, self._infos(self._everyone) | finals)
 
     def render(self) -> Any:
         """Each camera's picture."""
@@ -180,7 +172,7 @@ class SatNavVectorEnv(VectorEnv):
         self._has_begun = True
         return self._observations(self._render()), self._infos(self._everyone)
 
-    @property
+    @property  # type: ignore[misc]  # as in Gymnasium's own vector envs, there is no one generator to set
     def np_random(self) -> Any:
         """Each env's own generator."""
         return tuple(dealer.generator for dealer in self._fleet.dealers)
@@ -212,9 +204,7 @@ class SatNavVectorEnv(VectorEnv):
         return (~self._columns["is_flying"]).nonzero()[0].tolist()
 
     def _render(self) -> np.ndarray:
-        return self._task.render(
-            out=self._buffers.take() if self._reused_frames is None else self._reused_frames
-        )
+        return self._task.render(out=self._buffers.take() if self._reused_frames is None else self._reused_frames)
 
     def _restart_ended(self, frames: np.ndarray) -> Info:
         """Reset the envs that this step ended, redraw their frames, and give what they last showed."""

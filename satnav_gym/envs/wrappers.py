@@ -19,9 +19,7 @@ class _Scaling:
 
     def __init__(self, space: Any, instruction: bool, pose_unit_m: float) -> None:
         if instruction and not isinstance(space["instruction"], spaces.Box):
-            raise ConfigError(
-                "text cannot be scaled: make the env with text=False, or pass instruction=False"
-            )
+            raise ConfigError("text cannot be scaled: make the env with text=False, or pass instruction=False")
         if not pose_unit_m > 0:
             raise ConfigError(f"pose_unit_m must be above zero, not {pose_unit_m}")
         self._keeps_instruction = instruction

@@ -1,6 +1,6 @@
 """The episodes that a `DATASET` section names."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +22,16 @@ class SatNavDataset:
     2
     """
 
-    def __init__(self, config: Mapping[str, Any] | schema.Dataset | None = None) -> None:
+    def __init__(
+        self,
+        config: Mapping[str, Any] | schema.Dataset | None = None,
+        *,
+        on_bad_episode: Callable[[EpisodeError], None] | None = None,
+    ) -> None:
         if not isinstance(config, schema.Dataset):
             config = read_config(config, section="DATASET").dataset
         self.data_path, self.split, self.scenes_dir = locate(config)
-        episodes, self.metadata = read_episode_file(self.data_path)
+        episodes, self.metadata = read_episode_file(self.data_path, on_bad_episode)
         self.instruction_vocab: Any = self.metadata.pop("instruction_vocab", None)
         self.episodes = _filter(episodes, config)
 

@@ -1,11 +1,13 @@
 """One navigation task: an instruction, a start, a goal and a route."""
 
 import copy
+import json
 import re
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 import msgspec
+import numpy as np
 
 Position = list[float]
 
@@ -22,8 +24,8 @@ def bare_scene_id(scene_id: str) -> str:
     return re.sub(r"(?i)\.tiff?$", "", name)
 
 
-def decode_positions(json: msgspec.Raw) -> list[Position]:
-    return msgspec.json.decode(json, type=list[Position], strict=False)
+def decode_positions(raw: msgspec.Raw) -> list[Position]:
+    return msgspec.json.decode(raw, type=list[Position], strict=False)
 
 
 @dataclass(slots=True)
@@ -79,6 +81,7 @@ class VLNEpisode:
     extras: dict[str, Any] = field(default_factory=dict)
     split: str | None = None
     scene_path: str | None = None
+    index_in_file: int = field(default=-1, compare=False)
     # Optional fields that the file spelled out as empty or null, so that they are written back.
     _blanks: dict[str, Any] | None = field(default=None, repr=False, compare=False)
 
@@ -93,6 +96,16 @@ class VLNEpisode:
         path = decode_positions(stored) if isinstance(stored, msgspec.Raw) else stored
         return path if len(path) >= 2 else [self.start_position, self.goals[0].position]
 
+    def essence(self) -> bytes:
+        """All that a flight depends on, for fingerprints."""
+        start = (*map(float, self.start_position), float(self.start_rotation))
+        identity = (self.episode_key, self.trajectory_id, self.trajectory_type, self.instruction.instruction_text)
+        return (
+            json.dumps(identity).encode()
+            + np.array([*start, *self.goals[0].position]).tobytes()
+            + np.array(self.route(), float).tobytes()
+        )
+
     def to_dict(self, include_runtime: bool = False) -> dict[str, Any]:
         """The episode as a file holds it. Only `include_runtime` adds the split, key and local path."""
         data = (self._blanks or {}) | _as_dict(self)
@@ -104,7 +117,7 @@ class VLNEpisode:
 
 
 def _as_dict(part: VLNEpisode | Goal | Instruction) -> dict[str, Any]:
-    names = (f.name for f in fields(part) if f.name not in (*_RUNTIME_FIELDS, "extras", "_blanks"))
+    names = (f.name for f in fields(part) if f.name not in (*_RUNTIME_FIELDS, "index_in_file", "extras", "_blanks"))
     values = {name: getattr(part, name) for name in names}
     return {name: value for name, value in values.items() if not is_blank(value)} | part.extras
 

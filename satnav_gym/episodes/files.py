@@ -3,6 +3,7 @@
 import gzip
 import json
 import zlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,10 @@ MAX_FILE_BYTES = 2**32  # twenty times the benchmark's train split
 _CHUNK_BYTES = 2**24
 
 
-def read_episode_file(path: Path) -> tuple[list[VLNEpisode], dict[str, Any]]:
-    """A file's episodes, and its other top-level keys."""
+def read_episode_file(
+    path: Path, on_bad_episode: Callable[[EpisodeError], None] | None = None
+) -> tuple[list[VLNEpisode], dict[str, Any]]:
+    """A file's episodes, and its other top-level keys. A bad episode raises, or goes to `on_bad_episode`."""
     if not path.is_file():
         raise MissingFileError(f"{path}: no such episode file")
     try:
@@ -26,17 +29,14 @@ def read_episode_file(path: Path) -> tuple[list[VLNEpisode], dict[str, Any]]:
         if "episodes" not in top_level:
             raise EpisodeError('the file has no "episodes" list')
         items = msgspec.json.decode(top_level.pop("episodes"), type=list[Raw])
-        episodes = [parse_episode(item, index) for index, item in enumerate(items)]
-        _refuse_duplicates(episodes)
+        episodes = list(_parse_all(items, on_bad_episode))
         return episodes, {key: msgspec.json.decode(value) for key, value in top_level.items()}
     except msgspec.ValidationError as error:
         raise EpisodeError(f'{path}: {error}; an episode file is {{"episodes": [...]}}') from None
     except EpisodeError as error:
         raise EpisodeError(f"{path}: {error}") from None
     except RecursionError:
-        raise EpisodeError(
-            f"{path}: lists or objects nest about a thousand deep; is it an episode file?"
-        ) from None
+        raise EpisodeError(f"{path}: lists or objects nest about a thousand deep; is it an episode file?") from None
     except ValueError as error:
         raise EpisodeError(f"{path}: not valid UTF-8 JSON: {error}") from None
     except (OSError, EOFError, zlib.error) as error:
@@ -65,12 +65,19 @@ def _top_level(data: bytearray) -> dict[str, Raw]:
         return msgspec.json.decode(msgspec.json.encode(document), type=dict[str, Raw])
 
 
-def _refuse_duplicates(episodes: list[VLNEpisode]) -> None:
+def _parse_all(items: list[Raw], on_bad_episode: Callable[[EpisodeError], None] | None) -> Iterator[VLNEpisode]:
     first_index: dict[tuple[str, str], int] = {}
-    for index, episode in enumerate(episodes):
-        first = first_index.setdefault((episode.scene_id, episode.episode_id), index)
-        if first != index:
-            raise EpisodeError(
-                f"episode {episode.episode_id} (index {index}): duplicate episode_id; "
-                f"the episode at index {first} has the same one in scene {episode.scene_id}"
-            )
+    for index, item in enumerate(items):
+        try:
+            episode = parse_episode(item, index)
+            first = first_index.setdefault((episode.scene_id, episode.episode_id), index)
+            if first != index:
+                raise EpisodeError(
+                    f"episode {episode.episode_id} (index {index}): duplicate episode_id; "
+                    f"the episode at index {first} has the same one in scene {episode.scene_id}"
+                )
+            yield episode
+        except EpisodeError as error:
+            if on_bad_episode is None:
+                raise
+            on_bad_episode(error)

@@ -43,14 +43,15 @@ def parse_episode(json: Raw, index: int) -> VLNEpisode:
     except msgspec.ValidationError as error:
         raise EpisodeError(f"episode at index {index}: {error}") from None
     try:
-        return _episode(fields)
+        return _episode(fields, index)
     except EpisodeError as error:
         episode_id = bytes(fields.get("episode_id", b"without an id")).decode(errors="replace").strip('"')
         raise EpisodeError(f"episode {episode_id[:80]} (index {index}): {error}") from None
 
 
-def _episode(fields: dict[str, Raw]) -> VLNEpisode:
-    values, extras, blanks = {}, {}, {}
+def _episode(fields: dict[str, Raw], index: int) -> VLNEpisode:
+    values: dict[str, Any] = {}
+    extras, blanks = {}, {}
     for name, json in fields.items():
         try:
             value = _DECODERS.get(name, _ANY_VALUE).decode(json)
@@ -75,7 +76,7 @@ def _episode(fields: dict[str, Raw]) -> VLNEpisode:
         raise EpisodeError(f"start_position has altitude {altitude_m}; the camera must be above the ground")
     values["goals"] = [_goal(goal) for goal in values["goals"]]
     values["instruction"] = _instruction(values["instruction"])
-    return VLNEpisode(**values, extras=extras, _blanks=blanks or None)
+    return VLNEpisode(**values, extras=extras, index_in_file=index, _blanks=blanks or None)
 
 
 def _name(field: str, name: str) -> str:
@@ -100,9 +101,7 @@ def _instruction(instruction: str | dict[str, Any]) -> Instruction:
         raise EpisodeError("instruction.instruction_text is missing, or is not a string")
     if "\0" in text:  # the numeric observation is padded with zeros
         raise EpisodeError("instruction.instruction_text holds a NUL character")
-    return Instruction(
-        text, extras.pop("instruction_type", None), extras.pop("difficulty_level", None), extras
-    )
+    return Instruction(text, extras.pop("instruction_type", None), extras.pop("difficulty_level", None), extras)
 
 
 def _explain(field: str, json: bytes, error: msgspec.ValidationError) -> str:

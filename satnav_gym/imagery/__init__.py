@@ -1,1 +1,1 @@
-"""A raster as RGB on the Mercator grid, where it has imagery, and the bounded pyramid of its tiles."""
+"""A raster as RGB, its place on the Mercator plane, where it has imagery, and the bounded pyramid of its tiles."""

@@ -35,9 +35,7 @@ def plan_reads(wanted: Iterable[tuple[Place, np.ndarray, np.ndarray]]) -> Iterat
     for (scene, level, row, column), pieces, pixels in wanted:
         top, left = row * tiles.CORE_HEIGHT - tiles.APRON_PX, column * tiles.CORE_WIDTH - tiles.APRON_PX
         for run in tiles.piece_windows(pieces, level):
-            part = _Part(
-                left + run.left, left + run.right, pixels[run.top : run.bottom, run.left : run.right]
-            )
+            part = _Part(left + run.left, left + run.right, pixels[run.top : run.bottom, run.left : run.right])
             bands[scene, level, top + run.top, top + run.bottom].append(part)
 
     for (scene, level, top, bottom), parts in bands.items():

@@ -1,4 +1,4 @@
-"""A scene's north-up grid of pixels on the Mercator plane."""
+"""A north-up grid of pixels on the Mercator plane."""
 
 from typing import NamedTuple
 

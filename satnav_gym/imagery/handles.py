@@ -49,9 +49,7 @@ class Handles:
         self._idle: list[Handle] = []  # least recently used first
 
     @contextmanager
-    def borrow(
-        self, owner: object, path: Path, window: Window | None = None
-    ) -> Iterator[rasterio.DatasetReader]:
+    def borrow(self, owner: object, path: Path, window: Window | None = None) -> Iterator[rasterio.DatasetReader]:
         """A dataset from which to read `window`. GDAL's errors become errors that name the file."""
         global _borrowed
         with _lock:
@@ -66,9 +64,7 @@ class Handles:
             yield handle.dataset
         except RasterioError as error:
             cause = error.__cause__ or error
-            raise SceneError(
-                f"{path}: cannot be read; is it truncated or corrupt? GDAL says: {cause}"
-            ) from None
+            raise SceneError(f"{path}: cannot be read; is it truncated or corrupt? GDAL says: {cause}") from None
         finally:
             with _lock:
                 if handle:
@@ -82,10 +78,7 @@ class Handles:
             self._idle.pop().dataset.close()
 
     def _trim(self) -> None:
-        while (
-            len(self._idle) > MAX_IDLE_HANDLES
-            or sum(idle.decoded_bytes for idle in self._idle) > MAX_DECODED_BYTES
-        ):
+        while len(self._idle) > MAX_IDLE_HANDLES or sum(idle.decoded_bytes for idle in self._idle) > MAX_DECODED_BYTES:
             self._idle.pop(0).dataset.close()
 
 

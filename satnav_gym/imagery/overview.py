@@ -6,44 +6,37 @@ import numpy as np
 from PIL import Image
 
 from satnav_gym.imagery.grid import Grid
-from satnav_gym.imagery.scene import Scene
+from satnav_gym.imagery.placement import linearise
+from satnav_gym.imagery.scene import Scene, level_side
 from satnav_gym.imagery.window import Window
 
 BACKGROUND = (46, 50, 56)
 
 
 def blank_overview(grid: Grid) -> np.ndarray:
-    return np.tile(np.tile(np.array(BACKGROUND, np.uint8), (grid.width, 1)), (grid.height, 1, 1))
+    return np.array(Image.new("RGB", (grid.width, grid.height), BACKGROUND))
 
 
 def draw_overview(scene: Scene, grid: Grid) -> np.ndarray:
     """The scene resampled onto `grid`, which may overhang it."""
-    source, picture = scene.grid, blank_overview(grid)
-    left = max(math.ceil((source.west_merc - grid.west_merc) / grid.pixel_width_merc), 0)
-    right = min(math.floor((source.east_merc - grid.west_merc) / grid.pixel_width_merc), grid.width)
-    top = max(math.ceil((grid.north_merc - source.north_merc) / grid.pixel_height_merc), 0)
-    bottom = min(math.floor((grid.north_merc - source.south_merc) / grid.pixel_height_merc), grid.height)
-    if left >= right or top >= bottom:
-        return picture
+    west, south, east, north = scene.placement.bounds_merc
+    x_merc = min(max((grid.west_merc + grid.east_merc) / 2, west), east)
+    y_merc = min(max((grid.south_merc + grid.north_merc) / 2, south), north)
+    matrix = np.empty((2, 3))  # from the grid's pixels to the raster's
+    for axis in (0, 1):
+        value, per_east, per_north = linearise(scene.placement.record, axis, x_merc, y_merc)
+        corner = value + per_east * (grid.west_merc - x_merc) + per_north * (grid.north_merc - y_merc)
+        matrix[axis] = per_east * grid.pixel_width_merc, -per_north * grid.pixel_height_merc, corner
+    level = max(math.floor(math.log2(np.hypot(*matrix[:, :2].T).max())), 0)
+    matrix /= 2**level
 
-    span = grid.pixel_width_merc / min(source.pixel_width_merc, source.pixel_height_merc)
-    level = max(math.floor(math.log2(span)), 0)
-    x0, x1 = (
-        (grid.west_merc + column * grid.pixel_width_merc - source.west_merc)
-        / source.pixel_width_merc
-        / 2**level
-        for column in (left, right)
-    )
-    y0, y1 = (
-        (source.north_merc - grid.north_merc + row * grid.pixel_height_merc)
-        / source.pixel_height_merc
-        / 2**level
-        for row in (top, bottom)
-    )
-    window = Window(math.floor(x0), math.floor(y0), math.ceil(x1), math.ceil(y1))
+    corners = matrix @ [(0, grid.width, 0, grid.width), (0, 0, grid.height, grid.height), (1, 1, 1, 1)]
+    window = Window(*map(math.floor, corners.min(axis=1)), *map(math.ceil, corners.max(axis=1)))
+    window = window.clamped(level_side(scene.raster.width, level), level_side(scene.raster.height, level))
     pixels = np.empty((*window.shape, 3), np.uint8)
     scene.read(level, window, pixels)
-    box = (x0 - window.left, y0 - window.top, x1 - window.left, y1 - window.top)
-    resized = Image.fromarray(pixels).resize((right - left, bottom - top), Image.Resampling.BILINEAR, box)
-    picture[top:bottom, left:right] = resized
-    return picture
+    matrix[:, 2] -= window[:2]
+    size, terms, bilinear = (grid.width, grid.height), matrix.ravel().tolist(), Image.Resampling.BILINEAR
+    return np.array(
+        Image.fromarray(pixels).transform(size, Image.Transform.AFFINE, terms, bilinear, fillcolor=BACKGROUND)
+    )

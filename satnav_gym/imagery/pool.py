@@ -35,6 +35,10 @@ class _Level(NamedTuple):
 class TilePool:
     """Each tile of each scene has a number. `directory[tile]` is the slot that holds it, if any."""
 
+    slots: np.ndarray
+    pixels: np.ndarray
+    _sized_for_users: int
+
     def __init__(self) -> None:
         self._budgets_mb: weakref.WeakKeyDictionary[object, float | None] = weakref.WeakKeyDictionary()
         self._scenes: dict[tuple[Path, int, int], tuple[Scene, int]] = {}
@@ -83,10 +87,7 @@ class TilePool:
         wanted_tiles, wanted_pieces = wanted_tiles[: len(self.slots)], wanted_pieces[: len(self.slots)]
         slots = self._claim_slots(wanted_tiles)
         missing = wanted_pieces & ~self.slots["filled"][slots]
-        places, pixels = (
-            map(self._place, wanted_tiles.tolist()),
-            (self.pixels[slot] for slot in slots.tolist()),
-        )
+        places, pixels = (map(self._place, wanted_tiles.tolist()), (self.pixels[slot] for slot in slots.tolist()))
         threads.run(list(plan_reads(zip(places, missing, pixels, strict=True))))
         self.slots["filled"][slots] |= missing  # only now, so that a failed read leaves nothing to trust
 
@@ -98,9 +99,9 @@ class TilePool:
         self.pixels = np.empty((capacity, tiles.TILE_HEIGHT, tiles.TILE_WIDTH, 3), np.uint8)
 
     def _number_tiles(self, scene: Scene) -> tuple[Scene, int]:
-        first_tile, grid = len(self.directory), scene.grid
-        for level in range(max(grid.width, grid.height).bit_length()):
-            offset, columns, rows = tiles.level_layout(grid.width, grid.height, level)
+        first_tile, raster = len(self.directory), scene.raster
+        for level in range(max(raster.width, raster.height).bit_length()):
+            offset, columns, rows = tiles.level_layout(raster.width, raster.height, level)
             self._levels.append(_Level(first_tile + offset, columns, level, scene))
         self.directory = np.append(self.directory, np.full(offset + columns * rows, ABSENT, np.int32))
         return scene, first_tile

@@ -31,17 +31,15 @@ class Raster:
             self._dtype = np.dtype(dataset.dtypes[0])
             self._bands = _colour_bands(dataset.colorinterp)
             self._palette = _palette(dataset)
-            self._nodata = dataset.nodata
+            # A mosaic is black where it has no source, and seldom says so.
+            self._nodata = 0 if dataset.nodata is None and dataset.driver == "VRT" else dataset.nodata
             self._is_uncompressed_tiff = dataset.driver == "GTiff" and not dataset.compression
             # GDAL's own mask misses an alpha band that is not the fourth.
             alpha = ColorInterp.alpha
             self._alpha_band = dataset.colorinterp.index(alpha) + 1 if alpha in dataset.colorinterp else None
             self._has_mask_band = dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]
         self.may_have_gaps = (
-            bool(self._alpha_band)
-            or self._has_mask_band
-            or self._nodata is not None
-            or self._dtype.kind == "f"
+            bool(self._alpha_band) or self._has_mask_band or self._nodata is not None or self._dtype.kind == "f"
         )
 
     def read_rgb(self, window: Window, out: np.ndarray) -> None:
@@ -65,20 +63,21 @@ class Raster:
             columns = columns[has_data].astype(np.int64)
             groups = np.minimum(rows[has_data].astype(np.int64) // row_step, self.height // row_step - 1)
             left, first = int(columns.min()), int(groups.min())
-            window = Window(
-                left, first * row_step, int(columns.max()) + 1, (int(groups.max()) + 1) * row_step
-            )
+            window = Window(left, first * row_step, int(columns.max()) + 1, (int(groups.max()) + 1) * row_step)
             has_data[has_data] = self._read_has_data(window, row_step)[groups - first, columns - left]
         return has_data
 
     def require_data(self) -> None:
         """Raise if every pixel is no-data."""
         if self.may_have_gaps:
-            self._windows_with_data()
+            self._windows_with_data  # noqa: B018
 
-    def _read(
-        self, bands: list[int], window: Window, row_step: int = 1, out: np.ndarray | None = None
-    ) -> np.ndarray:
+    def probe(self) -> None:
+        """Raise unless there is imagery, and a sample of it can be decoded."""
+        for window in self._windows_with_data:
+            self._read(self._bands, window)
+
+    def _read(self, bands: list[int], window: Window, row_step: int = 1, out: np.ndarray | None = None) -> np.ndarray:
         """The file's values, of shape (rows, columns, bands)."""
         if out is None:
             out = np.empty((window.shape[0] // row_step, window.shape[1], len(bands)), self._dtype)
@@ -98,20 +97,15 @@ class Raster:
                 has_data &= dataset.read_masks(1, window=window.ranges, out_shape=has_data.shape) > 0
         if self._nodata is not None or self._dtype.kind == "f":
             values = self._read(self._bands, window, row_step)
-            is_data = (
-                np.isfinite(values)
-                if self._nodata is None
-                else np.isfinite(values) & (values != self._nodata)
-            )
-            has_data &= reduce(
-                np.logical_or, is_data.transpose(2, 0, 1)
-            )  # `any` is slow over a short last axis
+            is_data = np.isfinite(values) if self._nodata is None else np.isfinite(values) & (values != self._nodata)
+            has_data &= reduce(np.logical_or, is_data.transpose(2, 0, 1))  # `any` is slow over a short last axis
         return has_data
 
     @cached_property
     def _strips(self) -> Strips | None:
         return Strips.of(self.path) if self._is_uncompressed_tiff else None
 
+    @cached_property
     def _windows_with_data(self) -> list[Window]:
         """A fixed sample of the file. Only where that finds nothing is the rest searched."""
         lefts, tops = (
@@ -133,9 +127,7 @@ class Raster:
     @cached_property
     def _stretch(self) -> tuple[float, float]:
         """The values shown as black and white: one pair for the whole file, so that colours stay put."""
-        samples = [
-            self._read(self._bands, part)[self._read_has_data(part)] for part in self._windows_with_data()
-        ]
+        samples = [self._read(self._bands, part)[self._read_has_data(part)] for part in self._windows_with_data]
         values = np.concatenate(samples).astype(np.float64)
         values = values[np.isfinite(values)]
         if values.min() >= 0 and 127 < values.max() <= 255:  # 8-bit colours in a wider type
@@ -172,7 +164,5 @@ def _refuse_unusable(path: Path, dataset: rasterio.DatasetReader) -> None:
 def _end_of_last_block(dataset: rasterio.DatasetReader) -> int:
     height, width = dataset.block_shapes[0]
     block = f"{(dataset.width - 1) // width}_{(dataset.height - 1) // height}"
-    items = (
-        dataset.get_tag_item(f"BLOCK_{item}_{block}", "TIFF", dataset.count) for item in ("OFFSET", "SIZE")
-    )
+    items = (dataset.get_tag_item(f"BLOCK_{item}_{block}", "TIFF", dataset.count) for item in ("OFFSET", "SIZE"))
     return sum(int(item or 0) for item in items)

@@ -1,14 +1,13 @@
-"""A raster as RGB on a north-up Mercator grid, at any level of its pyramid."""
+"""A raster that has a place on the Earth, at any level of its pyramid."""
 
 from pathlib import Path
 
 import numpy as np
-from rasterio.crs import CRS
 
 from satnav_gym.imagery.coverage import Coverage
 from satnav_gym.imagery.grid import Grid
+from satnav_gym.imagery.placement import Placement
 from satnav_gym.imagery.raster import Raster
-from satnav_gym.imagery.reprojection import Reprojection
 from satnav_gym.imagery.window import Window
 from satnav_gym.jit import compiled, compiled_without_gil
 
@@ -16,41 +15,40 @@ _READ_WIDTH_PX, _READ_HEIGHT_PX = 2048, 256  # bounds the memory that a coarse l
 
 
 class Scene:
-    """Level `n` averages boxes of 2**n pixels a side, counted from the grid's north-west corner."""
+    """Level `n` averages boxes of 2**n pixels a side, counted from the raster's first row and column."""
 
     def __init__(self, path: Path) -> None:
-        self.raster = raster = Raster(path)
-        pixel_width, shear_x, west, shear_y, pixel_height, north = raster.transform[:6]
-        is_north_up = pixel_width > 0 > pixel_height and shear_x == shear_y == 0
-        if is_north_up and raster.crs == CRS.from_epsg(3857):
-            reprojection = None
-            self.grid = Grid(west, north, pixel_width, -pixel_height, raster.width, raster.height)
-        else:
-            reprojection = Reprojection(raster)
-            self.grid = reprojection.grid
-        self._read_rgb = (reprojection or raster).read_rgb
-        is_rectangle = not reprojection and not raster.may_have_gaps
-        self.coverage = None if is_rectangle else Coverage(raster, self.grid, reprojection)
+        self.raster = Raster(path)
+        self.placement = Placement(self.raster)
+        is_whole = self.placement.is_rectangle and not self.raster.may_have_gaps
+        self.coverage = None if is_whole else Coverage(self.raster, self.placement)
+
+    @property
+    def grid(self) -> Grid:
+        """The box round the scene, at about its resolution."""
+        west, south, east, north = self.placement.bounds_merc
+        width, height = (max(round(side / self.placement.pixel_merc), 1) for side in (east - west, north - south))
+        return Grid(west, north, (east - west) / width, (north - south) / height, width, height)
 
     def read(self, level: int, window: Window, out: np.ndarray) -> None:
-        """Fill `out` with a window of one level. Edge pixels repeat past the grid."""
-        inside = window.clamped(level_side(self.grid.width, level), level_side(self.grid.height, level))
+        """Fill `out` with a window of one level. Edge pixels repeat past the raster."""
+        inside = window.clamped(level_side(self.raster.width, level), level_side(self.raster.height, level))
         if inside != window:
             pixels = np.empty((*inside.shape, 3), np.uint8)
             self.read(level, inside, pixels)
             pixels = pixels.take(np.arange(window.left, window.right) - inside.left, axis=1, mode="clip")
             out[:] = pixels.take(np.arange(window.top, window.bottom) - inside.top, axis=0, mode="clip")
         elif level == 0:
-            self._read_rgb(window, out)
+            self.raster.read_rgb(window, out)
         else:
             self._read_boxes(level, window, out)
 
     def _read_boxes(self, level: int, window: Window, out: np.ndarray) -> None:
-        source = Window(*(edge << level for edge in window)).clamped(self.grid.width, self.grid.height)
+        source = Window(*(edge << level for edge in window)).clamped(self.raster.width, self.raster.height)
         sums = np.zeros(out.shape, np.int64)
         for part in source.split(_READ_WIDTH_PX, _READ_HEIGHT_PX):
             pixels = np.empty((*part.shape, 3), np.uint8)
-            self._read_rgb(part, pixels)
+            self.raster.read_rgb(part, pixels)
             _add_to_boxes(pixels, part.left - source.left, part.top - source.top, level, sums)
         _average_boxes(sums, *source.shape, level, out)
 
@@ -86,7 +84,7 @@ def _add_to_boxes(pixels: np.ndarray, left: int, top: int, level: int, sums: np.
 
 @compiled_without_gil
 def _average_boxes(sums: np.ndarray, height: int, width: int, level: int, out: np.ndarray) -> None:
-    """The mean, rounded half up. A box that overhangs the grid averages the pixels that it has."""
+    """The mean, rounded half up. A box that overhangs the raster averages the pixels that it has."""
     box = 1 << level
     for row in range(sums.shape[0]):
         for column in range(sums.shape[1]):

@@ -28,9 +28,7 @@ class Strips:
         self._pixel_bytes = self._samples * self._dtype.itemsize
         strips, rows_within = np.divmod(np.arange(height), page.rowsperstrip)
         strip_offsets = np.array(page.dataoffsets, np.int64).reshape(planes, -1)
-        self._row_offsets = np.ascontiguousarray(
-            strip_offsets[:, strips] + rows_within * width * self._pixel_bytes
-        )
+        self._row_offsets = np.ascontiguousarray(strip_offsets[:, strips] + rows_within * width * self._pixel_bytes)
 
     @staticmethod
     def of(path: Path) -> "Strips | None":
@@ -38,9 +36,7 @@ class Strips:
         with tifffile.TiffFile(path) as file:
             page = file.pages.first
             is_plain = (
-                page.photometric in _PLAIN_COLOURS
-                and page.dtype
-                and page.bitspersample == 8 * page.dtype.itemsize
+                page.photometric in _PLAIN_COLOURS and page.dtype and page.bitspersample == 8 * page.dtype.itemsize
             )
             is_whole = not page.is_tiled and all(page.dataoffsets)  # a sparse file leaves strips out
             return Strips(path, page) if is_plain and is_whole and hasattr(os, "pread") else None

@@ -52,7 +52,5 @@ def piece_windows(pieces: np.ndarray, level: int) -> Iterator[Window]:
             lowest = bits & -bits
             carried = bits + lowest  # clears the lowest run, and sets the bit after it
             first, end = lowest.bit_length() - 1, (carried & -carried).bit_length() - 1
-            yield Window(
-                first * side, row * side, min(end * side, TILE_WIDTH), min((row + 1) * side, TILE_HEIGHT)
-            )
+            yield Window(first * side, row * side, min(end * side, TILE_WIDTH), min((row + 1) * side, TILE_HEIGHT))
             bits &= carried

@@ -24,9 +24,7 @@ class Window(NamedTuple):
     def clamped(self, width: int, height: int) -> "Window":
         """The part inside a raster or, where there is none, the nearest of the raster's edge pixels."""
         left, top = min(max(self.left, 0), width - 1), min(max(self.top, 0), height - 1)
-        return Window(
-            left, top, max(min(self.right, width), left + 1), max(min(self.bottom, height), top + 1)
-        )
+        return Window(left, top, max(min(self.right, width), left + 1), max(min(self.bottom, height), top + 1))
 
     def split(self, width: int, height: int) -> Iterator["Window"]:
         for top in range(self.top, self.bottom, height):

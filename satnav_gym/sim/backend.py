@@ -1,11 +1,13 @@
 """All that a task asks of a simulator, for a batch of agents."""
 
+from collections.abc import Iterable
 from typing import Protocol
 
 import numpy as np
 
 from satnav_gym import geo
 from satnav_gym.actions import MOVE_FORWARD, TURN_LEFT, TURN_RIGHT
+from satnav_gym.errors import MissingFileError
 from satnav_gym.imagery.grid import Grid
 from satnav_gym.jit import compiled, compiled_in_place
 
@@ -24,6 +26,9 @@ class Backend(Protocol):
 
     def screen(self, scene_id: str, positions: np.ndarray) -> np.ndarray:
         """Which of (M, 3) positions may be navigable, going by the scene's header. Raises if it is missing."""
+
+    def probe(self, scene_id: str) -> None:
+        """Raise if a scene is missing, or if a sample of it cannot be read or holds no imagery."""
 
     def are_navigable(self, agent: int, positions: np.ndarray) -> bool:
         """Whether all of (M, 3) positions are, in this agent's scene."""
@@ -44,6 +49,19 @@ class Backend(Protocol):
         """A north-up picture of part of the agent's scene, if the simulator can give one."""
 
     def close(self) -> None: ...
+
+
+def require_scenes(backend: Backend, scene_ids: Iterable[str]) -> None:
+    """Read the scenes' headers, and name all that are missing at once."""
+    missing = []
+    for scene_id in dict.fromkeys(scene_ids):
+        try:
+            backend.screen(scene_id, np.empty((0, 3)))
+        except MissingFileError as error:
+            missing.append((scene_id, error))
+    if missing:
+        others = ", ".join(scene_id for scene_id, _ in missing[1:])
+        raise MissingFileError(f"{missing[0][1]}; also missing: {others}" if others else str(missing[0][1]))
 
 
 @compiled_in_place

@@ -9,7 +9,7 @@ import numpy as np
 
 from satnav_gym.imagery import tiles
 from satnav_gym.imagery.tiles import APRON_PX, CORE_HEIGHT, CORE_WIDTH, TILE_ROW_BYTES
-from satnav_gym.jit import Record, compiled, compiled_in_place
+from satnav_gym.jit import Record, compiled, compiled_in_place, to_int64
 from satnav_gym.sim.camera import View
 from satnav_gym.sim.kernel import BLOCK_PX, FRACTION_BITS, X_ROUNDING
 
@@ -54,9 +54,7 @@ def lay_pattern(view: View, pattern: np.ndarray) -> None:
 
 
 @compiled_in_place
-def locate(
-    view: View, pattern: np.ndarray, scene: Record, width: int, height: int, blocks: np.ndarray
-) -> None:
+def locate(view: View, pattern: np.ndarray, scene: Record, width: int, height: int, blocks: np.ndarray) -> None:
     """Find each block's place in its tile."""
     first_tile, columns, rows = tiles.level_layout(scene.width, scene.height, view.level)
     to_pieces = FRACTION_BITS + tiles.piece_shift(view.level)
@@ -110,16 +108,6 @@ def _least(right: float, down: float) -> float:
 @compiled_in_place
 def _reach(pattern: np.ndarray, last_row: int, last_column: int) -> tuple[int, int, int, int]:
     """The least and greatest x, and then y, in the top-left part of a pattern."""
-    xs = (
-        pattern[0, 0, 0],
-        pattern[0, 0, last_column],
-        pattern[0, last_row, 0],
-        pattern[0, last_row, last_column],
-    )
-    ys = (
-        pattern[1, 0, 0],
-        pattern[1, 0, last_column],
-        pattern[1, last_row, 0],
-        pattern[1, last_row, last_column],
-    )
-    return np.int64(min(xs)), np.int64(max(xs)), np.int64(min(ys)), np.int64(max(ys))
+    xs = (pattern[0, 0, 0], pattern[0, 0, last_column], pattern[0, last_row, 0], pattern[0, last_row, last_column])
+    ys = (pattern[1, 0, 0], pattern[1, 0, last_column], pattern[1, last_row, 0], pattern[1, last_row, last_column])
+    return to_int64(min(xs)), to_int64(max(xs)), to_int64(min(ys)), to_int64(max(ys))

@@ -1,4 +1,4 @@
-"""The downward camera: how much ground it sees, and where its pixels fall on a scene's grid."""
+"""The downward camera: how much ground it sees, and where its pixels fall on a scene's raster."""
 
 import math
 from typing import NamedTuple
@@ -8,21 +8,13 @@ import numpy as np
 from satnav_gym import geo
 from satnav_gym.config.schema import RgbSensor
 from satnav_gym.errors import LifecycleError
+from satnav_gym.imagery.placement import PLACEMENT, linearise
 from satnav_gym.jit import Record, compiled
 
 SCENE = np.dtype(
-    [
-        ("west_merc", "f8"),
-        ("north_merc", "f8"),
-        ("pixel_width_merc", "f8"),
-        ("pixel_height_merc", "f8"),
-        ("width", "i8"),
-        ("height", "i8"),
-        ("first_tile", "i8"),
-        ("has_gaps", "i8"),
-    ]
+    [("placement", PLACEMENT), ("width", "i8"), ("height", "i8"), ("first_tile", "i8"), ("has_gaps", "i8")]
 )
-"""What compiled code knows of a scene: its `Grid`, where its tiles are, and if it is more than a rectangle."""
+"""What compiled code knows of a scene: its place, its size, its tiles, and whether its box holds any gap."""
 
 
 class Camera(NamedTuple):
@@ -60,20 +52,17 @@ def margin_merc(reach_per_altitude: float, altitude_m: float, y_merc: float) -> 
 
 
 @compiled
-def is_inside(scene: Record, x_merc: float, y_merc: float, margin_merc: float) -> bool:
-    east_merc, south_merc = x_merc - scene.west_merc, scene.north_merc - y_merc
+def is_inside(box: Record, x_merc: float, y_merc: float, margin_merc: float) -> bool:
     return (
-        margin_merc <= east_merc <= scene.width * scene.pixel_width_merc - margin_merc
-        and margin_merc <= south_merc <= scene.height * scene.pixel_height_merc - margin_merc
+        abs(x_merc - box.x_merc) <= box.half_width_merc - margin_merc
+        and abs(y_merc - box.y_merc) <= box.half_height_merc - margin_merc
     )
 
 
 @compiled
 def require_placed(scene: Record) -> None:
     if not scene.width:
-        raise LifecycleError(
-            "the agent has no place in a scene; call reset(), or set_agent_state() on a simulator"
-        )
+        raise LifecycleError("the agent has no place in a scene; call reset(), or set_agent_state() on a simulator")
 
 
 @compiled
@@ -81,18 +70,17 @@ def view_from(pose: np.ndarray, scene: Record, width: int, height: int, ground_p
     require_placed(scene)
     x_merc, y_merc = geo.to_mercator(pose[0], pose[1])
     pixel_merc = geo.mercator_scale(y_merc) * pose[2] * ground_per_altitude / width
-    level = 0
-    while pixel_merc >= 2 * min(scene.pixel_width_merc, scene.pixel_height_merc) * (1 << level):
-        level += 1
-    level_width_merc, level_height_merc = (
-        scene.pixel_width_merc * (1 << level),
-        scene.pixel_height_merc * (1 << level),
-    )
+    # Flat across one picture, which is true to a hundredth of a pixel at 448 px from 300 m.
+    x, x_per_east, x_per_north = linearise(scene.placement, 0, x_merc, y_merc)
+    y, y_per_east, y_per_north = linearise(scene.placement, 1, x_merc, y_merc)
+    span = pixel_merc * math.sqrt(max(x_per_east**2 + x_per_north**2, y_per_east**2 + y_per_north**2))
+    level = max(math.floor(math.log2(span) + 1e-9), 0)  # a span of exactly two must not depend on rounding
+    shrink = 1 / (1 << level)
 
     sin, cos = math.sin(math.radians(pose[3])), math.cos(math.radians(pose[3]))
-    right_x, right_y = pixel_merc * cos / level_width_merc, pixel_merc * sin / level_height_merc
-    down_x, down_y = -pixel_merc * sin / level_width_merc, pixel_merc * cos / level_height_merc
+    sin, cos = sin * pixel_merc * shrink, cos * pixel_merc * shrink
+    right_x, right_y = cos * x_per_east - sin * x_per_north, cos * y_per_east - sin * y_per_north
+    down_x, down_y = -sin * x_per_east - cos * x_per_north, -sin * y_per_east - cos * y_per_north
     across, down = (width - 1) / 2, (height - 1) / 2
-    x = (x_merc - scene.west_merc) / level_width_merc - 0.5 - across * right_x - down * down_x
-    y = (scene.north_merc - y_merc) / level_height_merc - 0.5 - across * right_y - down * down_y
+    x, y = (x * shrink - 0.5 - across * right_x - down * down_x, y * shrink - 0.5 - across * right_y - down * down_y)
     return View(level, x, y, right_x, right_y, down_x, down_y)

@@ -5,7 +5,7 @@ import importlib
 import numpy as np
 
 from satnav_gym.actions import ACTION_NAMES, IDLE, MOVE_FORWARD
-from satnav_gym.errors import ConfigError, NotNavigableError
+from satnav_gym.errors import ConfigError, NotNavigableError, SceneError
 from satnav_gym.imagery.grid import Grid
 from satnav_gym.sim.simulator import Simulator
 
@@ -20,9 +20,7 @@ def import_simulator_class(path: str) -> type[Simulator]:
     if not (isinstance(kind, type) and issubclass(kind, Simulator)):
         raise ConfigError(f"SIMULATOR.CLASS: {path} must be a subclass of satnav_gym.compat.Simulator")
     if kind.__abstractmethods__:
-        raise ConfigError(
-            f"SIMULATOR.CLASS: {path} must implement {', '.join(sorted(kind.__abstractmethods__))}"
-        )
+        raise ConfigError(f"SIMULATOR.CLASS: {path} must implement {', '.join(sorted(kind.__abstractmethods__))}")
     return kind
 
 
@@ -36,6 +34,12 @@ class ExternalBackend:
 
     def screen(self, scene_id: str, positions: np.ndarray) -> np.ndarray:
         return np.ones(len(positions), bool)
+
+    def probe(self, scene_id: str) -> None:
+        try:
+            self.simulators[0].reset(scene_id)
+        except OSError as error:
+            raise SceneError(f"scene {scene_id}: {error}") from error
 
     def are_navigable(self, agent: int, positions: np.ndarray) -> bool:
         return all(map(self.simulators[agent].is_navigable, positions.tolist()))
@@ -61,10 +65,7 @@ class ExternalBackend:
     def distances(self, agents: np.ndarray, origins: np.ndarray, targets: np.ndarray) -> np.ndarray:
         rows = zip(agents.tolist(), origins[:, :3].tolist(), targets.tolist(), strict=True)
         return np.array(
-            [
-                [self.simulators[agent].geodesic_distance(start, end) for end in ends]
-                for agent, start, ends in rows
-            ],
+            [[self.simulators[agent].geodesic_distance(start, end) for end in ends] for agent, start, ends in rows],
             np.float64,
         )
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from satnav_gym.imagery.pool import ABSENT
 from satnav_gym.imagery.tiles import TILE_BYTES, TILE_ROW_BYTES, piece_bits
-from satnav_gym.jit import Record, compiled_in_place, compiled_without_gil
+from satnav_gym.jit import Record, compiled_in_place, compiled_without_gil, to_int64
 from satnav_gym.sim import kernel
 from satnav_gym.sim.blocks import DRAWN, PATTERN_SHAPE, lay_pattern, locate
 from satnav_gym.sim.camera import view_from
@@ -58,7 +58,7 @@ def draw_frames(
     fetch_add(tally, WAITING, waiting)
     fetch_add(tally, FINISHED, finished)
     # The others are within a frame of the end, which comes sooner than a sleeping thread would wake.
-    for _ in range(0 if thread else _SPINS):
+    for _ in range(0 if thread else _SPINS):  # noqa: SIM110  (Numba has no `any` over a generator)
         if fetch_add(tally, FINISHED, 0) == len(agents):
             return True
     return False
@@ -93,7 +93,7 @@ def _draw_frame(
                 slots[slot].last_used = clock
             block.tile = DRAWN
 
-            _plan_block(_address(pattern), np.int64(block.shift_x), np.int64(block.shift_y), plan)
+            _plan_block(_address(pattern), to_int64(block.shift_x), to_int64(block.shift_y), plan)
             source, at = pool + slot * TILE_BYTES + block.corner, out + (top * width + left) * 3
             if left + BLOCK_PX <= width:
                 coming = blocks[min(index + _PREFETCH_BLOCKS, len(blocks) - 1)]
@@ -106,7 +106,7 @@ def _draw_frame(
 
 @compiled_in_place
 def _address(array: np.ndarray) -> int:
-    return np.int64(array.ctypes.data)
+    return to_int64(array.ctypes.data)
 
 
 @compiled_in_place
@@ -129,10 +129,7 @@ def _plan_block(pattern: int, shift_x: int, shift_y: int, plan: int) -> None:
 def _draw_block(source: int, plan: int, out: int, out_stride: int, rows: int, coming_source: int) -> None:
     """Meanwhile fetch what a coming block needs. Without that, a batch of agents takes three times as long."""
     for row in range(rows):
-        for coming in (
-            coming_source + 2 * row * TILE_ROW_BYTES,
-            coming_source + (2 * row + 1) * TILE_ROW_BYTES,
-        ):
+        for coming in (coming_source + 2 * row * TILE_ROW_BYTES, coming_source + (2 * row + 1) * TILE_ROW_BYTES):
             kernel.prefetch(coming)
             kernel.prefetch(coming + _CACHE_LINE_BYTES)
         kernel.prefetch(out + row * out_stride + 3 * _CACHE_LINE_BYTES)

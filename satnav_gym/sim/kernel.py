@@ -38,11 +38,7 @@ def sample_row(source: Lanes, plan: Lanes, out: Lanes) -> None:
     above = _neighbours(source, offsets).sum_pair_products(across)
     below = _neighbours(source + TILE_ROW_BYTES, offsets).sum_pair_products(across)
     blended = (above + (below - above).scaled(down)).scaled(-256)  # divides by -128
-    out.store(
-        blended.to_bytes(
-            4 * _ORDER.index(pixel) + channel for pixel in range(BLOCK_PX) for channel in range(3)
-        )
-    )
+    out.store(blended.to_bytes(4 * _ORDER.index(pixel) + channel for pixel in range(BLOCK_PX) for channel in range(3)))
 
 
 @vectorised

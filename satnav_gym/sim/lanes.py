@@ -76,9 +76,7 @@ class Lanes:
             return self.pick(lanes).resized(8)
         # Its instruction takes eight lanes from each of two registers in turn.
         first, second = [*range(16), *range(32, 48)], [*range(16, 32), *range(48, 64)]
-        packed = [
-            lane for start in range(0, 32, 8) for part in (first, second) for lane in part[start : start + 8]
-        ]
+        packed = [lane for start in range(0, 32, 8) for part in (first, second) for lane in part[start : start + 8]]
         return self.pick(first)._avx2("packuswb", self.pick(second), bits=8).pick(map(packed.index, lanes))
 
     def load(self, count: int, bits: int) -> "Lanes":
@@ -90,9 +88,7 @@ class Lanes:
         builder, eight_bytes = self._builder, ir.DoubleType()  # as a double, a load merges into its register
         loaded = ir.Constant(ir.VectorType(eight_bytes, len(offsets)), None)
         for lane, offset in enumerate(offsets):
-            address = builder.bitcast(
-                builder.gep(self._pointer(_I8), [offset._scalar()]), eight_bytes.as_pointer()
-            )
+            address = builder.bitcast(builder.gep(self._pointer(_I8), [offset._scalar()]), eight_bytes.as_pointer())
             loaded = builder.insert_element(loaded, builder.load(address, align=1), _I32(lane))
         return self._new(builder.bitcast(loaded, ir.VectorType(_I8, 8 * len(offsets))))
 
@@ -133,9 +129,7 @@ class Lanes:
 
     def _call(self, name: str, result: Any, *arguments: Any) -> Any:
         signature = ir.FunctionType(result, [argument.type for argument in arguments])
-        return self._builder.call(
-            cgutils.get_or_insert_function(self._builder.module, signature, name), arguments
-        )
+        return self._builder.call(cgutils.get_or_insert_function(self._builder.module, signature, name), arguments)
 
     def _avx2(self, name: str, other: "Lanes", bits: int = 16) -> "Lanes":
         """An instruction on 256 bits at a time, whose results have lanes of `bits`."""

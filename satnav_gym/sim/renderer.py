@@ -36,10 +36,7 @@ class Renderer:
         So any batch renders in any pool, and reads no tile twice.
         """
         camera = self._camera
-        if (
-            frames.shape != (len(self._blocks), camera.height, camera.width, 3)
-            or not frames.flags.c_contiguous
-        ):
+        if frames.shape != (len(self._blocks), camera.height, camera.width, 3) or not frames.flags.c_contiguous:
             raise ValueError(f"frames of shape {frames.shape} do not fit this camera, or are not contiguous")
         with tile_pool.lock:
             is_first_pass = True
@@ -54,12 +51,7 @@ class Renderer:
         self._pool = None  # the last reference frees it
 
     def _draw(
-        self,
-        agents: np.ndarray,
-        poses: np.ndarray,
-        scenes: np.ndarray,
-        is_first_pass: bool,
-        frames: np.ndarray,
+        self, agents: np.ndarray, poses: np.ndarray, scenes: np.ndarray, is_first_pass: bool, frames: np.ndarray
     ) -> int:
         """One pass. Gives the number of blocks left waiting."""
         pool, tally = self.pool, np.zeros(TAKEN + len(agents), np.int64)

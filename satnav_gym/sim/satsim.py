@@ -33,11 +33,7 @@ class SatSim:
     """The built-in `Backend`. A pose is held as longitude and latitude, so a reported pose replays exactly."""
 
     def __init__(
-        self,
-        config: schema.Simulator,
-        scenes_dir: str | os.PathLike[str],
-        num_agents: int = 1,
-        num_threads: int = 1,
+        self, config: schema.Simulator, scenes_dir: str | os.PathLike[str], num_agents: int = 1, num_threads: int = 1
     ) -> None:
         self.camera = Camera.of(config.rgb_sensor)
         self.poses = np.zeros((num_agents, 4))
@@ -59,6 +55,9 @@ class SatSim:
     def screen(self, scene_id: str, positions: np.ndarray) -> np.ndarray:
         return _are_inside(self._open(scene_id).record, positions, self._reach)
 
+    def probe(self, scene_id: str) -> None:
+        self.scene(scene_id).raster.probe()
+
     def are_navigable(self, agent: int, positions: np.ndarray) -> bool:
         return self.are_navigable_in(self.scene_ids[agent], positions)
 
@@ -70,8 +69,7 @@ class SatSim:
             return True
         clearing = np.zeros(1, _CLEARING)
         return all(
-            _is_in_clearing(clearing, 0, position, self._reach)
-            or self._survey(scene_id, position, clearing, 0)
+            _is_in_clearing(clearing, 0, position, self._reach) or self._survey(scene_id, position, clearing, 0)
             for position in positions
         )
 
@@ -100,9 +98,7 @@ class SatSim:
         for agent in np.flatnonzero(self.blocked & (actions == MOVE_FORWARD)).tolist():
             pose, scene_id = self.poses[agent].copy(), self.scene_ids[agent]
             apply_action(pose, MOVE_FORWARD, *self._motion)
-            if self.screen(scene_id, pose[None, :3])[0] and self._survey(
-                scene_id, pose[:3], self._clearings, agent
-            ):
+            if self.screen(scene_id, pose[None, :3])[0] and self._survey(scene_id, pose[:3], self._clearings, agent):
                 self.poses[agent], self.blocked[agent] = pose, False
 
     def distances(self, agents: np.ndarray, origins: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -121,7 +117,8 @@ class SatSim:
     def _open(self, scene_id: str) -> _OpenScene:
         if scene_id not in self._open_scenes:
             scene, first_tile = self._renderer.pool.open(self._folder.find(scene_id))
-            record = np.array([(*scene.grid, first_tile, scene.coverage is not None)], SCENE)
+            size = (scene.raster.width, scene.raster.height)
+            record = np.array([(scene.placement.record.item(), *size, first_tile, scene.coverage is not None)], SCENE)
             self._open_scenes[scene_id] = _OpenScene(scene, record)
         return self._open_scenes[scene_id]
 
@@ -140,7 +137,7 @@ class SatSim:
 def _is_in_bounds(scenes: np.ndarray, index: int, position: np.ndarray, reach: float) -> bool:
     x_merc, y_merc = geo.to_mercator(position[0], position[1])
     return position[2] > 0 and is_inside(
-        scenes[index], x_merc, y_merc, margin_merc(reach, position[2], y_merc)
+        scenes[index].placement, x_merc, y_merc, margin_merc(reach, position[2], y_merc)
     )
 
 

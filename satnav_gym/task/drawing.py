@@ -31,9 +31,7 @@ def stroke(canvas: np.ndarray, points: np.ndarray, width_px: float, colour: Colo
 
 
 @compiled
-def _capsule(
-    canvas: np.ndarray, x: float, y: float, across: float, down: float, radius: float, colour: Colour
-) -> None:
+def _capsule(canvas: np.ndarray, x: float, y: float, across: float, down: float, radius: float, colour: Colour) -> None:
     height, width, _ = canvas.shape
     per_length_squared = 1 / max(across**2 + down**2, 1e-12)
     left, right = int(min(x, x + across) - radius - 1), int(max(x, x + across) + radius + 2)

@@ -9,9 +9,7 @@ from satnav_gym.task.route import ARC, LAT, LON
 
 
 @compiled_in_place
-def update_advice(
-    flight: Record, pose: np.ndarray, route: np.ndarray, last_action: int, turn_deg: float
-) -> None:
+def update_advice(flight: Record, pose: np.ndarray, route: np.ndarray, last_action: int, turn_deg: float) -> None:
     """Drop the targets that are behind the agent, and choose the action toward the next."""
     if flight.has_strayed:
         # Lead onward and not back to a missed point, but do lead back to a goal that was overshot.

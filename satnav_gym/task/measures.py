@@ -31,7 +31,5 @@ def update_measures(flight: Record, distances_m: np.ndarray) -> None:
     flight.is_success = has_arrived and flight.stop_called
     flight.success = 1.0 * flight.is_success
     if flight.reference_length_m > 0:
-        flight.spl = (
-            flight.success * flight.reference_length_m / max(flight.reference_length_m, flight.path_length)
-        )
+        flight.spl = flight.success * flight.reference_length_m / max(flight.reference_length_m, flight.path_length)
     flight.sdtw = flight.success * flight.ndtw

@@ -32,6 +32,4 @@ class Mission(NamedTuple):
             return episode
         goals = [replace(episode.goals[0], position=self.goal.tolist()), *episode.goals[1:]]
         route = self.route.tolist()
-        return replace(
-            episode, start_position=position, start_rotation=heading_deg, goals=goals, reference_path=route
-        )
+        return replace(episode, start_position=position, start_rotation=heading_deg, goals=goals, reference_path=route)

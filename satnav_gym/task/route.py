@@ -15,9 +15,7 @@ def with_arc_lengths(positions: np.ndarray) -> np.ndarray:
     route = positions.copy()
     route[0, ARC] = 0.0
     for end in range(1, len(route)):
-        leg_m = geo.ground_distance_m(
-            route[end - 1, LON], route[end - 1, LAT], route[end, LON], route[end, LAT]
-        )
+        leg_m = geo.ground_distance_m(route[end - 1, LON], route[end - 1, LAT], route[end, LON], route[end, LAT])
         route[end, ARC] = route[end - 1, ARC] + leg_m
     return route
 
@@ -69,8 +67,6 @@ def track_progress(flight: Record, pose: np.ndarray, route: np.ndarray, window_m
         fraction = (east * leg_east + north * leg_north) / max(leg_east**2 + leg_north**2, 1e-12)
         arc_m = min(max(from_m + fraction * (to_m - from_m), from_m, earliest_m), to_m, latest_m)
         lon, lat = point_at(route, end, arc_m)
-        off_route_m = math.sqrt(
-            ((pose[LON] - lon) * east_per_deg) ** 2 + ((pose[LAT] - lat) * north_per_deg) ** 2
-        )
+        off_route_m = math.sqrt(((pose[LON] - lon) * east_per_deg) ** 2 + ((pose[LAT] - lat) * north_per_deg) ** 2)
         if off_route_m < flight.off_route_m + 1e-6:  # where a route doubles back, the way home wins
             flight.progress_m, flight.off_route_m = arc_m, off_route_m

@@ -21,10 +21,7 @@ def update_agent_pose(flight: Record, pose: np.ndarray) -> None:
     east_m, north_m = geo.offset_m(start[0], start[1], pose[0], pose[1])
     sin, cos = math.sin(math.radians(start[3])), math.cos(math.radians(start[3]))
     turn = math.radians(pose[3] - start[3])
-    sensed[0], sensed[1] = (
-        east_m * sin + north_m * cos + 0.0,
-        east_m * cos - north_m * sin + 0.0,
-    )  # never -0.0
+    sensed[0], sensed[1] = (east_m * sin + north_m * cos + 0.0, east_m * cos - north_m * sin + 0.0)  # never -0.0
     sensed[2], sensed[3] = math.sin(turn), math.cos(turn)
 
 

@@ -17,9 +17,7 @@ _MIN_ALTITUDE_M = 1.0
 _NO_VARIATION = Start()
 
 
-def start(
-    task: VLNTask, agent: int, mission: Mission, settings: Start, generator: np.random.Generator
-) -> None:
+def start(task: VLNTask, agent: int, mission: Mission, settings: Start, generator: np.random.Generator) -> None:
     """Reset an agent to a random variation that the expert can finish or, failing that, to the mission itself."""
     if settings != _NO_VARIATION:
         radius_m = radius_for(task.config.task.success_distance, mission.episode.trajectory_type)
@@ -37,9 +35,7 @@ def start(
 def _vary(mission: Mission, settings: Start, keep_m: float, generator: np.random.Generator) -> Mission:
     along, area, direction, turn, climb = generator.random(5).tolist()
     low, high = settings.route_fraction
-    pose, route, goal, origin = (
-        part.copy() for part in (mission.pose, mission.route, mission.goal, mission.origin)
-    )
+    pose, route, goal, origin = (part.copy() for part in (mission.pose, mission.route, mission.goal, mission.origin))
     route, farthest_m = _skip_ahead(pose, route, origin, low + along * (high - low), keep_m)
 
     if settings.position_jitter:  # even over the disc
@@ -69,8 +65,6 @@ def _skip_ahead(
         farthest_m = max(farthest_m, geo.distance_m(origin, positions[end]))
         end += 1
     pose[0], pose[1] = point_at(route, end, arc_m)
-    pose[3] = geo.bearing_deg(
-        positions[end - 1, 0], positions[end - 1, 1], positions[end, 0], positions[end, 1]
-    )
+    pose[3] = geo.bearing_deg(positions[end - 1, 0], positions[end - 1, 1], positions[end, 0], positions[end, 1])
     positions[end - 1, 0], positions[end - 1, 1] = pose[0], pose[1]
     return positions[end - 1 :], farthest_m

@@ -34,11 +34,7 @@ def prepare(
     count = _FIRST_LEG + len(positions) - 1
     starts, ends = np.empty((count, 3)), np.empty((count, 1, 3))
     for axis in range(3):
-        anchors[PREVIOUS, axis], anchors[GOAL, axis], anchors[ORIGIN, axis] = (
-            pose[axis],
-            goal[axis],
-            origin[axis],
-        )
+        anchors[PREVIOUS, axis], anchors[GOAL, axis], anchors[ORIGIN, axis] = (pose[axis], goal[axis], origin[axis])
         for anchor in range(3):
             starts[anchor, axis], ends[anchor, 0, axis] = pose[axis], anchors[anchor, axis]
         starts[_ORIGIN_TO_GOAL, axis], ends[_ORIGIN_TO_GOAL, 0, axis] = origin[axis], goal[axis]
@@ -63,16 +59,8 @@ def begin(
 ) -> None:
     """Start a prepared flight, given the distances that `prepare` asked for."""
     flight, distances_m = flights[agent], measured_m.ravel()
-    (
-        flight.episode_index,
-        flight.success_radius_m,
-        flight.arrival_radius_m,
-        farthest_m,
-        flight.route_samples,
-    ) = terms
-    start_measures(
-        flight, distances_m[_ORIGIN_TO_GOAL], distances_m[GOAL], distances_m[_FIRST_LEG:].sum(), farthest_m
-    )
+    (flight.episode_index, flight.success_radius_m, flight.arrival_radius_m, farthest_m, flight.route_samples) = terms
+    start_measures(flight, distances_m[_ORIGIN_TO_GOAL], distances_m[GOAL], distances_m[_FIRST_LEG:].sum(), farthest_m)
     for index in range(4):
         flight.start[index] = pose[index]
     flight.is_flying, flight.next_target = True, 1
@@ -85,9 +73,7 @@ def begin(
 def first_refused(actions: np.ndarray, flights: np.ndarray, rules: np.ndarray) -> int:
     """The first agent that may not take its action, or -1."""
     for agent, action in enumerate(actions):
-        if action != IDLE and not (
-            0 <= action < 4 and rules[0].is_allowed[action] and flights[agent].is_flying
-        ):
+        if action != IDLE and not (0 <= action < 4 and rules[0].is_allowed[action] and flights[agent].is_flying):
             return agent
     return -1
 
@@ -133,23 +119,13 @@ def rehearse(
     flight, actions, blocked = flights[0], np.zeros(1, np.int64), np.zeros(1, np.bool_)
     flight.route_samples = 0
     path, count = np.empty((min(rules[0].max_steps, MAX_REHEARSED_STEPS), 3)), 0
-    while flight.is_flying and flight.elapsed_steps < len(path):
+    while flight.is_flying and flight.elapsed_steps < len(path) and rules[0].is_allowed[flight.advice]:
         actions[0] = flight.advice
         apply_action(poses[0], flight.advice, rules[0].step_m, rules[0].turn_deg)
         if flight.advice == MOVE_FORWARD:
             path[count, 0], path[count, 1], path[count, 2] = poses[0, 0], poses[0, 1], poses[0, 2]
             count += 1
-        advance(
-            actions,
-            poses,
-            blocked,
-            geodesic_distances(poses, anchors),
-            flights,
-            anchors,
-            routes,
-            samples,
-            rules,
-        )
+        advance(actions, poses, blocked, geodesic_distances(poses, anchors), flights, anchors, routes, samples, rules)
     return flight.is_success, path[:count]
 
 

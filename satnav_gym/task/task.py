@@ -67,16 +67,8 @@ class VLNTask:
         distances_m = backend.distances(agents, starts, ends)
         radius_m = radius_for(self.config.task.success_distance, episode.trajectory_type)
         arrival_m = radius_for(self.config.task.expert.arrival_radius, episode.trajectory_type)
-        terms = (
-            mission.episode_index,
-            radius_m,
-            arrival_m,
-            mission.farthest_m,
-            self._count_samples(mission, length_m),
-        )
-        stepping.begin(
-            self.flights, agent, terms, pose, distances_m, route, self._samples[agent], self._rules
-        )
+        terms = (mission.episode_index, radius_m, arrival_m, mission.farthest_m, self._count_samples(mission, length_m))
+        stepping.begin(self.flights, agent, terms, pose, distances_m, route, self._samples[agent], self._rules)
         if "TOP_DOWN_MAP" in self.config.task.measurements:
             self._maps[agent] = TopDownMap(self.config, mission, radius_m, partial(backend.overview, agent))
 
@@ -129,7 +121,7 @@ class VLNTask:
         return succeeded and self.backend.are_navigable(agent, path)
 
     def checkpoint(self, agent: int) -> Checkpoint:
-        samples = self._samples[agent, : self.flights["route_samples"][agent]]
+        samples: np.ndarray = self._samples[agent, : self.flights["route_samples"][agent]]
         trail = tuple(self._maps[agent].trail) if agent in self._maps else ()
         arrays = (self.backend.poses[agent], self.flights[agent : agent + 1], self._anchors[agent], samples)
         pose, flight, anchors, samples = (array.copy() for array in arrays)
@@ -166,9 +158,7 @@ class VLNTask:
             why = "the episode is over" if self.missions[agent] else "no episode has begun"
             raise LifecycleError(f"{who}{why}; call reset() before step()")
         allowed = ", ".join(self.config.task.possible_actions)
-        raise ActionError(
-            f"{who}{ACTION_NAMES[action_id(action)]} is not in TASK.POSSIBLE_ACTIONS ({allowed})"
-        )
+        raise ActionError(f"{who}{ACTION_NAMES[action_id(action)]} is not in TASK.POSSIBLE_ACTIONS ({allowed})")
 
 
 def _rules(config: Config) -> np.ndarray:

@@ -43,9 +43,7 @@ class TopDownMap:
         # One move at a time, so that the picture does not depend on when it was asked for.
         for index in range(self._poses_drawn, len(self.trail)):
             if self.trail[index][:2] != self.trail[index - 1][:2]:
-                stroke(
-                    canvas, self._pixels(self.trail[index - 1 : index + 1]), 5 * self._pen_px, FLOWN_COLOUR
-                )
+                stroke(canvas, self._pixels(self.trail[index - 1 : index + 1]), 5 * self._pen_px, FLOWN_COLOUR)
         self._poses_drawn = len(self.trail)
 
         picture, (x, y) = canvas.copy(), self._pixels(self.trail[-1:])[0].tolist()
@@ -65,10 +63,7 @@ class TopDownMap:
         points_merc = _mercator([mission.pose, mission.goal, *mission.route])
         scale = geo.mercator_scale(points_merc[0, 1])
         padding_merc = max(settings.padding_meters, 1.0) * scale
-        (west, south), (east, north) = (
-            points_merc.min(axis=0) - padding_merc,
-            points_merc.max(axis=0) + padding_merc,
-        )
+        (west, south), (east, north) = (points_merc.min(axis=0) - padding_merc, points_merc.max(axis=0) + padding_merc)
         pixel_merc = max(east - west, north - south) / settings.map_resolution
         width, height = (math.ceil(side / pixel_merc - 1e-6) for side in (east - west, north - south))
         self._grid = Grid(float(west), float(north), pixel_merc, pixel_merc, width, height)

@@ -36,8 +36,7 @@ def draw_panel(observation: Mapping[str, Any], metrics: Mapping[str, Any], side:
     for index, picture in enumerate((observation["rgb"], metrics["top_down_map"]["map"])):
         fitted = _fit(picture, side)
         panel.paste(
-            fitted,
-            (gap + index * (side + gap) + (side - fitted.width) // 2, gap + (side - fitted.height) // 2),
+            fitted, (gap + index * (side + gap) + (side - fitted.width) // 2, gap + (side - fitted.height) // 2)
         )
 
     measures = _draw_measures(metrics, text_width, scale)

@@ -44,9 +44,7 @@ def _write_mp4(frames: Iterator[np.ndarray], path: Path, fps: float) -> None:
     first = next(frames)
     height, width = first.shape[:2]
     with path.open("wb") as file, av.open(file, "w", format="mp4") as container:
-        stream = container.add_stream(
-            "libx264", rate=Fraction(fps).limit_denominator(1001), options={"crf": "20"}
-        )
+        stream = container.add_stream("libx264", rate=Fraction(fps).limit_denominator(1001), options={"crf": "20"})
         # Browsers play only yuv420p, which needs even sides.
         stream.width, stream.height, stream.pix_fmt = width + width % 2, height + height % 2, "yuv420p"
         for frame in itertools.chain([first], frames):
@@ -60,9 +58,5 @@ def _write_gif(frames: Iterator[np.ndarray], path: Path, fps: float) -> None:
     kept = [frame.copy() for frame in frames]
     sample = np.vstack(kept[:: -(-len(kept) // _PALETTE_SAMPLES)] + kept[-1:])
     palette = Image.fromarray(sample).quantize(255, Image.Quantize.FASTOCTREE)
-    first, *rest = (
-        Image.fromarray(frame).quantize(palette=palette, dither=Image.Dither.NONE) for frame in kept
-    )
-    first.save(
-        path, "GIF", save_all=True, append_images=rest, duration=round(1000 / fps), loop=0, optimize=True
-    )
+    first, *rest = (Image.fromarray(frame).quantize(palette=palette, dither=Image.Dither.NONE) for frame in kept)
+    first.save(path, "GIF", save_all=True, append_images=rest, duration=round(1000 / fps), loop=0, optimize=True)

@@ -52,9 +52,7 @@ def survey(chart: Map, simulator: SatSim, config: Config, altitude_m: float, is_
         return simulator.are_navigable_in(name, chart.frame.positions(np.array([point]), altitude_m))
 
     east_m, north_m = _half_sides_m(scene.grid)
-    return Limits(
-        config, altitude_m, (east_m - margin_m, north_m - margin_m), is_navigable, room_m, is_sparse
-    )
+    return Limits(config, altitude_m, (east_m - margin_m, north_m - margin_m), is_navigable, room_m, is_sparse)
 
 
 def _half_sides_m(grid: Grid) -> tuple[float, float]:

@@ -33,9 +33,7 @@ SAME_COLOUR_SPACING_M = 170.0
 SAME_NAME_SPACING_M = 350.0
 
 
-def place_landmarks(
-    ways: tuple[Way, ...], areas: tuple[Area, ...], free: Polygon, rng: Random
-) -> tuple[Landmark, ...]:
+def place_landmarks(ways: tuple[Way, ...], areas: tuple[Area, ...], free: Polygon, rng: Random) -> tuple[Landmark, ...]:
     """Landmarks beside whatever a route can follow."""
     lines = [way.centreline for way in ways] + [area.outline.exterior for area in areas]
     sites = [site for line in lines for site in _frontage(line, 15, SETBACK_M)]
@@ -59,9 +57,7 @@ def place_landmarks(
     return tuple(landmarks)
 
 
-def place_houses(
-    ways: tuple[Way, ...], free: Polygon, built_up_radius_m: float, rng: Random
-) -> tuple[Polygon, ...]:
+def place_houses(ways: tuple[Way, ...], free: Polygon, built_up_radius_m: float, rng: Random) -> tuple[Polygon, ...]:
     """Rectangles that face a road, two rows deep in the middle of town and thinning outward."""
     shapely.prepare(free)
     roads = [way.centreline for way in ways if way.kind == "road"]

@@ -32,11 +32,7 @@ class Canvas:
         self._rgb = np.zeros((side_px, side_px, 3), np.float32)
 
     def fill(
-        self,
-        shape: shapely.Geometry,
-        paint: Colour | Texture | np.ndarray,
-        opacity: float = 1,
-        blur_m: float = 0,
+        self, shape: shapely.Geometry, paint: Colour | Texture | np.ndarray, opacity: float = 1, blur_m: float = 0
     ) -> None:
         if shape.is_empty:
             return
@@ -46,9 +42,7 @@ class Canvas:
         left, top, right, bottom = padded.clip(0, self.side_px).astype(int).tolist()
         if left == right or top == bottom:
             return
-        cover = _coverage(
-            shapely.transform(shape_px, lambda xy: xy - (left, top)), right - left, bottom - top
-        )
+        cover = _coverage(shapely.transform(shape_px, lambda xy: xy - (left, top)), right - left, bottom - top)
         if blur_px:
             cover = ndimage.gaussian_filter(cover, blur_px)
         rows, columns = slice(top, bottom), slice(left, right)
@@ -73,7 +67,5 @@ def _coverage(shape_px: shapely.Geometry, width: int, height: int) -> np.ndarray
     # Outer parts go first, or their holes would erase the parts that lie inside them.
     for part in sorted(shapely.get_parts(shape_px), key=lambda part: -part.envelope.area):
         for index, ring in enumerate(shapely.get_rings(part)):
-            draw.polygon(
-                (shapely.get_coordinates(ring) * SUPERSAMPLING).ravel().tolist(), 0 if index else 255
-            )
+            draw.polygon((shapely.get_coordinates(ring) * SUPERSAMPLING).ravel().tolist(), 0 if index else 255)
     return np.asarray(mask.reduce(SUPERSAMPLING), np.float32) / 255

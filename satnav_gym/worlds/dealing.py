@@ -66,9 +66,7 @@ class Deck:
             start = (*group[0]["start_position"], group[0]["start_rotation"])
             if len(group) > 1:
                 self._has_shared_starts.add(family)
-            is_hopeless = (
-                family not in self._has_shared_starts and self._lone_starts[family] > MOST_LONE_STARTS
-            )
+            is_hopeless = family not in self._has_shared_starts and self._lone_starts[family] > MOST_LONE_STARTS
             if len(group) > 1 or start in starts or is_hopeless:
                 starts.add(start)
                 yield group
@@ -94,9 +92,7 @@ class Deck:
             for route in chain(retried, routes):
                 if any(abs(route.path[-1] - goal) < gap_m for goal in goals):
                     waiting.append(route)
-                elif episode := self._prover.episode(
-                    self._chart, family, route, limits.altitude_m, self._wording_rng
-                ):
+                elif episode := self._prover.episode(self._chart, family, route, limits.altitude_m, self._wording_rng):
                     group.append(episode)
                     goals.append(route.path[-1])
                     if len(group) == GROUP_SIZE:
@@ -113,9 +109,7 @@ def deal(hands: Mapping[str, Iterator[Group]], quotas: Mapping[str, int]) -> Ite
     counts = dict.fromkeys(quotas, 0)
     while streams and sum(counts.values()) < sum(quotas.values()):
         # A split with no quota gets only what the others cannot supply.
-        split = min(
-            streams, key=lambda split: counts[split] / quotas[split] if quotas[split] else float("inf")
-        )
+        split = min(streams, key=lambda split: counts[split] / quotas[split] if quotas[split] else float("inf"))
         if episode := next(streams[split], None):
             counts[split] += 1
             yield split, episode

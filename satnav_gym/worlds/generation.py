@@ -85,11 +85,7 @@ def _check_arguments(episodes: object, towns: object, seed: object, altitude: An
     for name, value, least in (("episodes", episodes, 1), ("towns", towns, 1), ("seed", seed, 0)):
         if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
             raise ConfigError(f"{name} must be a whole number, {least} or more, not {value!r}")
-    if (
-        isinstance(altitude, bool)
-        or not isinstance(altitude, Real)
-        or not 0 < float(altitude) <= MAX_ALTITUDE_M
-    ):
+    if isinstance(altitude, bool) or not isinstance(altitude, Real) or not 0 < float(altitude) <= MAX_ALTITUDE_M:
         raise ConfigError(f"altitude must be a height above the ground in metres, not {altitude!r}")
 
 
@@ -104,9 +100,7 @@ def _proved_settings(config: Config, has_directions: bool) -> dict[str, Any]:
     if missing := [name for name in ACTION_NAMES if name not in config.task.possible_actions]:
         raise ConfigError(f"TASK.POSSIBLE_ACTIONS lacks {', '.join(missing)}, which the expert needs")
     tree = plain(config)
-    settings = {
-        section: {key: tree[section][key] for key in keys} for section, keys in PROVED_SETTINGS.items()
-    }
+    settings = {section: {key: tree[section][key] for key in keys} for section, keys in PROVED_SETTINGS.items()}
     radii_m = settings["TASK"]["EXPERT"]["ARRIVAL_RADIUS"]
     if has_directions and isinstance(radii_m, dict) and DIRECTIONS.lower() not in map(str.lower, radii_m):
         # Under a step, or the expert would cut each corner, and not do as the instruction says.

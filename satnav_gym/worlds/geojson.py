@@ -31,15 +31,7 @@ def read_features(path: Path) -> list[tuple[Tags, shapely.Geometry]]:
         try:
             with np.errstate(invalid="ignore"):
                 geometry = shapely.force_2d(shape(feature["geometry"]))
-        except (
-            ShapelyError,
-            AttributeError,
-            LookupError,
-            OverflowError,
-            RecursionError,
-            TypeError,
-            ValueError,
-        ):
+        except (ShapelyError, AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError):
             geometry = None
         if geometry is None or not np.isfinite(shapely.get_coordinates(geometry)).all():
             broken.append(index)
@@ -47,9 +39,7 @@ def read_features(path: Path) -> list[tuple[Tags, shapely.Geometry]]:
             tags = _tags(feature.get("properties"))
             found += [(tags, part) for part in simple_parts(geometry)]
     if broken:
-        problem = (
-            f"{path}: {len(broken)} feature(s) have a malformed geometry, the first at index {broken[0]}"
-        )
+        problem = f"{path}: {len(broken)} feature(s) have a malformed geometry, the first at index {broken[0]}"
         if not found:
             raise ConfigError(problem)
         warnings.warn(f"{problem}; they are left out", stacklevel=1)
@@ -68,9 +58,7 @@ def _feature_list(path: Path) -> list[Any]:
     if not path.is_file():
         raise MissingFileError(f"{path}: no such features file")
     if path.stat().st_size > MAX_FILE_BYTES:
-        raise ConfigError(
-            f"{path}: a features file is limited to {MAX_FILE_BYTES >> 20} MiB; clip it to the scene"
-        )
+        raise ConfigError(f"{path}: a features file is limited to {MAX_FILE_BYTES >> 20} MiB; clip it to the scene")
     try:
         document = json.loads(path.read_bytes())  # given bytes, it reads a byte-order mark itself
     except (OSError, RecursionError, ValueError) as error:

@@ -48,9 +48,7 @@ def _why_apart(features: list[Feature], window: Polygon) -> str:
         return "longitude and latitude look swapped: GeoJSON's order is [lon, lat]"
     bounds = shapely.total_bounds(shapes)
     if np.abs(bounds).max() > 360:
-        return (
-            "its coordinates look projected, and must be WGS84 degrees: convert with ogr2ogr -t_srs EPSG:4326"
-        )
+        return "its coordinates look projected, and must be WGS84 degrees: convert with ogr2ogr -t_srs EPSG:4326"
     features_at, scene_at = (np.round(box, 4).tolist() for box in (bounds, window.bounds))
     return f"as [west, south, east, north], the features span {features_at} and the scene {scene_at}"
 
@@ -58,9 +56,7 @@ def _why_apart(features: list[Feature], window: Polygon) -> str:
 def _on_map(shape: shapely.Geometry, tags: Tags, frame: Frame) -> shapely.Geometry:
     """A shape in metres. Exporters differ on whether a closed way is a line or a polygon; its tags decide."""
     limits = (180, geo.MAX_LATITUDE_DEG)
-    shape = shapely.transform(
-        shape, lambda lon_lat: frame.from_lon_lat(lon_lat.clip(np.negative(limits), limits))
-    )
+    shape = shapely.transform(shape, lambda lon_lat: frame.from_lon_lat(lon_lat.clip(np.negative(limits), limits)))
     is_way = ("highway" in tags or "waterway" in tags) and "area" not in tags
     if isinstance(shape, Polygon) and is_way and "highway" in tags:
         return LineString(shape.exterior)
@@ -75,9 +71,7 @@ def _ways(features: list[Feature], frame: Frame) -> Iterator[Way]:
         if isinstance(shape, LineString) and (noun := road or waterway):
             for line in simple_parts(shapely.clip_by_rect(shape, *frame.outline.bounds)):
                 if line.length > 0:
-                    yield Way(
-                        "road" if road else "river", line, 0, noun, osm.proper_name(tags), "bridge" in tags
-                    )
+                    yield Way("road" if road else "river", line, 0, noun, osm.proper_name(tags), "bridge" in tags)
 
 
 def _areas(features: list[Feature], frame: Frame) -> Iterator[Area]:

@@ -18,23 +18,11 @@ SAND = (186, 176, 138)
 PAVING = (178, 174, 164)
 ASPHALT = (84, 86, 92)
 MARKING = (232, 230, 220)
-FIELDS = {
-    "golden": (210, 180, 96),
-    "purple": (140, 114, 172),
-    "brown": (132, 98, 72),
-    "lime-green": (150, 190, 70),
-}
+FIELDS = {"golden": (210, 180, 96), "purple": (140, 114, 172), "brown": (132, 98, 72), "lime-green": (150, 190, 70)}
 LEAVES = ((58, 98, 50), (72, 112, 52), (48, 88, 54), (88, 120, 54))
 CARS = ((220, 222, 224), (170, 176, 184), (150, 60, 56), (66, 92, 140), (40, 42, 48))
 # Houses stay drab, so that a vivid roof is always a landmark.
-HOUSE_ROOFS = (
-    (152, 108, 88),
-    (138, 104, 88),
-    (112, 114, 122),
-    (130, 122, 114),
-    (158, 122, 98),
-    (94, 96, 104),
-)
+HOUSE_ROOFS = ((152, 108, 88), (138, 104, 88), (112, 114, 122), (130, 122, 114), (158, 122, 98), (94, 96, 104))
 LANDMARK_ROOFS = {
     "red": (212, 38, 42),
     "blue": (40, 84, 214),
@@ -75,9 +63,7 @@ class _Painter:
         self.river = shapely.union_all([way.outline for way in town.ways if way.kind == "river"])
 
     def mottled(self, colour: Colour, strength: float) -> Texture:
-        return lambda patch: (
-            (1 + strength * self.mottle[patch.window][..., None]) * np.array(colour, np.float32)
-        )
+        return lambda patch: (1 + strength * self.mottle[patch.window][..., None]) * np.array(colour, np.float32)
 
     def grass(self) -> None:
         dryness = self.canvas.noise(90, self.rng) + self.canvas.noise(22, self.rng) / 2

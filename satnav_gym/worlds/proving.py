@@ -32,17 +32,11 @@ class Prover:
         self._task = VLNTask(config, self.simulator)
         self._failures = self._successes = 0
 
-    def episode(
-        self, chart: Map, family: str, route: Route, altitude_m: float, rng: Random
-    ) -> Episode | None:
+    def episode(self, chart: Map, family: str, route: Route, altitude_m: float, rng: Random) -> Episode | None:
         """The route as a file will hold it, short of ids, or None if the expert fails on those numbers."""
         path = chart.frame.positions(route.path, altitude_m).tolist()
-        heading_deg = geo.wrap_heading(
-            round(math.degrees(math.atan2(route.facing.real, route.facing.imag)) % 360, 3)
-        )
-        trial = VLNEpisode(
-            "", bare_scene_id(chart.name), path[0], heading_deg, [Goal(path[-1])], Instruction(""), path
-        )
+        heading_deg = geo.wrap_heading(round(math.degrees(math.atan2(route.facing.real, route.facing.imag)) % 360, 3))
+        trial = VLNEpisode("", bare_scene_id(chart.name), path[0], heading_deg, [Goal(path[-1])], Instruction(""), path)
         trial.trajectory_type = family
         if not self._is_solved(trial):
             return None

@@ -21,9 +21,7 @@ WATERWAYS = {"waterway": _nouns("river", "stream", "canal")}
 AREAS = {
     "water": _nouns("lake", "pond", "reservoir", "basin", "lagoon"),
     "leisure": _nouns("park", "garden", "golf_course", "stadium", "marina", pitch="sports pitch"),
-    "natural": _nouns(
-        "wood", "wetland", "beach", "heath", "grassland", water="body of water", scrub="scrubland"
-    ),
+    "natural": _nouns("wood", "wetland", "beach", "heath", "grassland", water="body of water", scrub="scrubland"),
     "landuse": _nouns(
         *("forest", "meadow", "orchard", "vineyard", "cemetery", "quarry", "reservoir", "basin", "farmyard"),
         *("allotments", "recreation_ground", "village_green"),
@@ -50,16 +48,7 @@ LANDMARKS = {
     "aeroway": _nouns("helipad"),
 }
 # A name on one of these marks an idea or a signpost, not a thing that a camera could find.
-_ABSTRACT_KEYS = {
-    "place",
-    "boundary",
-    "route",
-    "highway",
-    "public_transport",
-    "railway",
-    "waterway",
-    "landuse",
-}
+_ABSTRACT_KEYS = {"place", "boundary", "route", "highway", "public_transport", "railway", "waterway", "landuse"}
 _HIDING_KEYS = {"tunnel", "covered", "indoor"}
 _MINOR_SERVICE = ("driveway", "parking_aisle", "drive-through")
 
@@ -69,9 +58,7 @@ def noun_in(table: dict[str, dict[str, str]], tags: Tags) -> str | None:
     >>> noun_in(AREAS, {"natural": "water", "water": "pond"}), noun_in(AREAS, {"natural": "water"})
     ('pond', 'body of water')
     """
-    return next(
-        (nouns[tags[key].lower()] for key, nouns in table.items() if tags.get(key, "").lower() in nouns), None
-    )
+    return next((nouns[tags[key].lower()] for key, nouns in table.items() if tags.get(key, "").lower() in nouns), None)
 
 
 def landmark_noun(tags: Tags) -> str | None:

@@ -41,11 +41,7 @@ TEMPLATES = {
         "When you arrive, turn {degrees} degrees to the {side}.",
         "At the end of that leg, make a {side} turn of {degrees} degrees.",
     ),
-    "stop_above": (
-        "Stop above the {landmark}.",
-        "Your goal is the {landmark}.",
-        "End the flight over the {landmark}.",
-    ),
+    "stop_above": ("Stop above the {landmark}.", "Your goal is the {landmark}.", "End the flight over the {landmark}."),
     "start_over": (
         "You start above the {way}.",
         "The {way} runs beneath you.",
@@ -62,11 +58,7 @@ TEMPLATES = {
         "Stay with the {way}, going straight on through {count} {place}{s}.",
         "Continue along the {way} and leave {count} {place}{s} behind you.",
     ),
-    "turn": (
-        "At the {place}, turn {side}.",
-        "Make a {side} turn at that {place}.",
-        "Turn {side} at that {place}.",
-    ),
+    "turn": ("At the {place}, turn {side}.", "Make a {side} turn at that {place}.", "Turn {side} at that {place}."),
     "turn_onto": (
         "At the {place}, turn {side} to join the {way}.",
         "Make a {side} turn at that {place} and pick up the {way}.",
@@ -120,10 +112,7 @@ def _in_words(cue: Cue) -> dict[str, str | float]:
     if isinstance(nth := words.get("nth"), int):
         words["nth"] = ORDINALS[nth - 1]
     if isinstance(count := words.get("count"), int):
-        words |= {
-            "count": NUMBERS[count - 1],
-            "s": "" if count == 1 else "es" if words["place"] == "overpass" else "s",
-        }
+        words |= {"count": NUMBERS[count - 1], "s": "" if count == 1 else "es" if words["place"] == "overpass" else "s"}
     for key in words.keys() & {"metres", "degrees"}:
         words[key] = f"{words[key]:g}"
     return words

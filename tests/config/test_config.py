@@ -32,27 +32,19 @@ def test_defaults_are_the_benchmarks():
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_yaml_dict_and_dictconfig_agree(tmp_path, encoding):
     settings = {"SIMULATOR": {"TURN_ANGLE": 30}, "DATASET": {"SPLIT": "été"}, "TASK": None}
-    (tmp_path / "a.yaml").write_text(
-        "SIMULATOR:\r\n  TURN_ANGLE: '30'\r\nDATASET: {SPLIT: été}\r\nTASK:\r\n", encoding
-    )
-    assert (
-        read_config(tmp_path / "a.yaml") == read_config(settings) == read_config(OmegaConf.create(settings))
-    )
+    (tmp_path / "a.yaml").write_text("SIMULATOR:\r\n  TURN_ANGLE: '30'\r\nDATASET: {SPLIT: été}\r\nTASK:\r\n", encoding)
+    assert read_config(tmp_path / "a.yaml") == read_config(settings) == read_config(OmegaConf.create(settings))
     assert read_config(load_config(settings)) == read_config(settings) != read_config()
 
 
 def test_environment_variables_resolve(monkeypatch):
     monkeypatch.setenv("STEPS", "7")
-    assert (
-        load_config(nested("ENVIRONMENT.MAX_EPISODE_STEPS", "${oc.env:STEPS}")).ENVIRONMENT.MAX_EPISODE_STEPS
-        == 7
-    )
+    assert load_config(nested("ENVIRONMENT.MAX_EPISODE_STEPS", "${oc.env:STEPS}")).ENVIRONMENT.MAX_EPISODE_STEPS == 7
 
 
 def test_other_tools_sections_are_kept_and_never_resolved():
     config = load_config(
-        {"MODEL": {"KEY": "${oc.env:NOT_SET}", "SIZE": 84}}
-        | nested("SIMULATOR.RGB_SENSOR.WIDTH", "${MODEL.SIZE}")
+        {"MODEL": {"KEY": "${oc.env:NOT_SET}", "SIZE": 84}} | nested("SIMULATOR.RGB_SENSOR.WIDTH", "${MODEL.SIZE}")
     )
     assert config.SIMULATOR.RGB_SENSOR.WIDTH == config.MODEL.SIZE == 84
     assert OmegaConf.to_container(config)["MODEL"]["KEY"] == "${oc.env:NOT_SET}"
@@ -70,6 +62,12 @@ def test_a_node_of_a_larger_config_resolves_against_its_root_and_is_left_unchang
 def test_an_override_replaces_a_placeholder_that_cannot_resolve():
     config = read_config(nested("DATASET.DATA_PATH", "${oc.env:NOT_SET}"), {"DATASET.DATA_PATH": "a.json"})
     assert config.dataset.data_path == "a.json"
+
+
+@pytest.mark.parametrize("path", ["a${b}.json", "a\\${b}.json", "C:\\a$b"])
+def test_a_path_that_looks_like_an_interpolation_stays_text(path):
+    config = load_config(read_config(None, {"DATASET.DATA_PATH": path}))
+    assert config.DATASET.DATA_PATH == read_config(config, {"DATASET.SPLIT": "a"}).dataset.data_path == path
 
 
 def test_paths_can_be_relative_to_the_yaml_file(tmp_path):
@@ -115,9 +113,7 @@ def test_a_bad_setting_is_an_error_that_names_its_key(key, value, hint):
     assert hint in str(raised.value)
 
 
-@pytest.mark.parametrize(
-    "text", ["TASK: [unclosed", "- a list", "just words", "7", "TASK: {}\nTASK: {}", "A:\n\tB: 1"]
-)
+@pytest.mark.parametrize("text", ["TASK: [unclosed", "- a list", "just words", "7", "TASK: {}\nTASK: {}", "A:\n\tB: 1"])
 def test_a_bad_yaml_file_is_an_error_that_names_it(tmp_path, text):
     (tmp_path / "bad.yaml").write_text(text)
     with pytest.raises(ConfigError, match=r"bad\.yaml"):
@@ -137,10 +133,7 @@ def test_an_unknown_key_gets_one_warning_unless_a_custom_simulator_owns_it():
 
 
 def test_measure_names_ignore_case():
-    assert load_config({"TASK": {"MEASUREMENTS": ["nDTW", "spl", "SPL"]}}).TASK.MEASUREMENTS == [
-        "NDTW",
-        "SPL",
-    ]
+    assert load_config({"TASK": {"MEASUREMENTS": ["nDTW", "spl", "SPL"]}}).TASK.MEASUREMENTS == ["NDTW", "SPL"]
 
 
 @pytest.mark.parametrize(
@@ -156,8 +149,6 @@ def test_measure_names_ignore_case():
 )
 def test_success_radius(setting, trajectory_type, radius):
     assert (
-        radius_for(
-            read_config(nested("TASK.SUCCESS_DISTANCE", setting)).task.success_distance, trajectory_type
-        )
+        radius_for(read_config(nested("TASK.SUCCESS_DISTANCE", setting)).task.success_distance, trajectory_type)
         == radius
     )

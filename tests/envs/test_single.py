@@ -41,8 +41,7 @@ def test_the_default_observation_and_info(make):
 
 
 @pytest.mark.parametrize(
-    ("text", "fixed", "length"),
-    [(UNICODE, None, 2048), ("é" * 1500, None, 3000), (UNICODE, 99, 99), ("", None, 2048)],
+    ("text", "fixed", "length"), [(UNICODE, None, 2048), ("é" * 1500, None, 3000), (UNICODE, 99, 99), ("", None, 2048)]
 )
 def test_instructions_are_never_cut(world, fly, text, fixed, length):
     observation = fly(world.episode(instruction=text), {"TASK": {"INSTRUCTION_LENGTH": fixed}}).observe()
@@ -130,13 +129,7 @@ def test_draws_are_seeded_uniform_and_endless(make):
 
 def test_file_order_cycles_and_a_seed_rewinds_it(make):
     env = make(split="example", config={"ENVIRONMENT": {"EPISODE_ORDER": "file"}})
-    assert [env.reset(seed=seed)[1]["episode_index"] for seed in (None, None, None, 5, None)] == [
-        0,
-        1,
-        0,
-        0,
-        1,
-    ]
+    assert [env.reset(seed=seed)[1]["episode_index"] for seed in (None, None, None, 5, None)] == [0, 1, 0, 0, 1]
 
 
 def test_picking_an_episode(make):
@@ -201,9 +194,7 @@ def test_bad_arguments_are_named(world, make):
 
 def test_shortcuts_win_and_the_spec_is_json(world, make):
     world.scene()
-    config = OmegaConf.create(
-        {"SIMULATOR": {"RGB_SENSOR": {"WIDTH": 99}, "TURN_ANGLE": 30}, "DATASET": {"SPLIT": "a"}}
-    )
+    config = OmegaConf.create({"SIMULATOR": {"RGB_SENSOR": {"WIDTH": 99}, "TURN_ANGLE": 30}, "DATASET": {"SPLIT": "a"}})
     env = make(config=config, split="b", image_size=(20, 30), **world.dataset([world.episode()]))
     assert isinstance(json.loads(env.spec.to_json())["kwargs"]["data_path"], str)
     with gym.make(gym.envs.registration.EnvSpec.from_json(env.spec.to_json())) as again:

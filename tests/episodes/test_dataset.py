@@ -21,17 +21,14 @@ def test_real_files_are_read_without_loss(shared_data, name):
     path = shared_data / "episodes" / f"{name}.json"
     document, dataset = json.loads(path.read_bytes()), SatNavDataset({"DATA_PATH": path})
     expected = [
-        each | {key: str(each[key]) for key in ("episode_id", "trajectory_id")}
-        for each in document["episodes"]
+        each | {key: str(each[key]) for key in ("episode_id", "trajectory_id")} for each in document["episodes"]
     ]
     assert [episode.to_dict() for episode in dataset.episodes] == expected
     assert dataset.instruction_vocab == document.get("instruction_vocab")
 
 
 def test_unknown_and_empty_fields_come_back(world):
-    written = world.episode(
-        episode_id="a", weather={"wind": [1]}, note=None, waypoints=[], trajectory_type=None
-    )
+    written = world.episode(episode_id="a", weather={"wind": [1]}, note=None, waypoints=[], trajectory_type=None)
     written["instruction"] |= {"language": "fr", "difficulty_level": 0}
     written["goals"][0]["radius"] = 3
     (world.folder / "a.json").write_text(json.dumps({"version": 2, "episodes": [written]}))
@@ -93,14 +90,8 @@ def test_the_bundled_data_never_mixes_with_the_users(section, message):
 
 def test_filters(world):
     episodes = [world.episode(scene_id=scene, episode_id=n) for scene in "ab" for n in (1, 2)]
-    assert [e.episode_key for e in load(world, episodes, CONTENT_SCENES=["b"])] == [
-        "test::b::1",
-        "test::b::2",
-    ]
-    assert [e.episode_key for e in load(world, episodes, EPISODES_ALLOWED=[2])] == [
-        "test::a::2",
-        "test::b::2",
-    ]
+    assert [e.episode_key for e in load(world, episodes, CONTENT_SCENES=["b"])] == ["test::b::1", "test::b::2"]
+    assert [e.episode_key for e in load(world, episodes, EPISODES_ALLOWED=[2])] == ["test::a::2", "test::b::2"]
 
 
 @pytest.mark.parametrize("field", ["scene_id", "start_position", "start_rotation", "goals", "instruction"])
@@ -114,10 +105,7 @@ def test_a_missing_field_is_named(world, field):
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
-        (
-            {"start_position": [22.5, 114.06, 50]},
-            r"start_position has latitude 114.06; the order is \[lon, lat, alt\]",
-        ),
+        ({"start_position": [22.5, 114.06, 50]}, r"start_position has latitude 114.06; the order is \[lon, lat, alt\]"),
         ({"start_position": [1e6, 5, 50]}, "start_position has longitude"),
         ({"start_position": [1, 2]}, "start_position.*length 3"),
         ({"start_position": [1, 2, 0]}, "start_position has altitude 0"),
@@ -175,10 +163,7 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(world, encoding):
     }
     text = json.dumps({"episodes": [typed]}, indent=2, ensure_ascii=False)
     (world.folder / "typed.json").write_text(text, encoding, newline="\r\n")
-    assert (
-        SatNavDataset({"DATA_PATH": world.folder / "typed.json"})[0].to_dict()
-        == load(world, [clean])[0].to_dict()
-    )
+    assert SatNavDataset({"DATA_PATH": world.folder / "typed.json"})[0].to_dict() == load(world, [clean])[0].to_dict()
 
 
 @given(

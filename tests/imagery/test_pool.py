@@ -22,8 +22,7 @@ from tests.support.world import noise
 def scattered_poses(world, count=12):
     random = np.random.default_rng(1)
     return [
-        [*world.at(*random.uniform(-150, 150, 2), random.uniform(15, 90)), random.uniform(0, 360)]
-        for _ in range(count)
+        [*world.at(*random.uniform(-150, 150, 2), random.uniform(15, 90)), random.uniform(0, 360)] for _ in range(count)
     ]
 
 
@@ -49,10 +48,7 @@ def test_neither_cache_size_nor_order_nor_threads_change_a_byte(world, profile):
 
     @settings(max_examples=6)
     @given(
-        st.permutations(range(len(poses))),
-        st.sampled_from([1, 2, 6]),
-        st.integers(1, 3),
-        st.sampled_from([1, 4, 12]),
+        st.permutations(range(len(poses))), st.sampled_from([1, 2, 6]), st.integers(1, 3), st.sampled_from([1, 4, 12])
     )
     def check(order, cache_mb, threads, batch):
         simulator = satsim(world.folder, 96, agents=batch, threads=threads, cache_mb=cache_mb)
@@ -70,9 +66,7 @@ def test_envs_in_different_threads_share_one_small_pool(world, closing):
     expected = render_alone(world.folder, poses)
     simulators = [closing(satsim(world.folder, 96, cache_mb=2)) for _ in range(4)]
     with ThreadPoolExecutor(4) as threads:
-        results = threads.map(
-            lambda simulator: [shoot(simulator, [pose])[0] for pose in poses * 3], simulators
-        )
+        results = threads.map(lambda simulator: [shoot(simulator, [pose])[0] for pose in poses * 3], simulators)
         assert all(np.array_equal(frames, [*expected] * 3) for frames in results)
 
 
@@ -157,9 +151,7 @@ def test_open_files_and_decoded_blocks_are_bounded(world, closing, monkeypatch):
         for name in names:
             world.scene(name, **profile)
             shoot(simulator, [[*world.at(), 0]], name)
-        return [
-            file.path[-5] for file in psutil.Process().open_files() if file.path.startswith(str(world.folder))
-        ]
+        return [file.path[-5] for file in psutil.Process().open_files() if file.path.startswith(str(world.folder))]
 
     assert sorted(files_open_after("abcdef", tiled=True)) == ["d", "e", "f"]
     monkeypatch.setattr(handles, "MAX_DECODED_BYTES", 400 * 400 * 3)

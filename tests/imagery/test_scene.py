@@ -1,10 +1,11 @@
 import numpy as np
+import pyproj
 import pytest
 import rasterio
 
 from satnav_gym.imagery.scene import Scene
 from satnav_gym.imagery.window import Window
-from tests.support.world import noise
+from tests.support.world import MERCATOR, noise
 
 
 def read(scene, level, window):
@@ -35,8 +36,12 @@ def test_a_files_own_overviews_are_ignored(world):
     assert np.array_equal(read(Scene(path), 2, window), expected)
 
 
-def test_a_reprojected_pixel_does_not_depend_on_the_window(world):
-    scene = Scene(world.scene(crs="EPSG:32632"))
-    whole = read(scene, 0, Window(0, 0, 420, 420))
-    for part in Window(0, 0, 420, 420).split(97, 131):
-        assert np.array_equal(read(scene, 0, part), whole[part.top : part.bottom, part.left : part.right])
+@pytest.mark.parametrize(("crs", "side_m"), [("EPSG:32632", 1000), ("EPSG:3035", 400_000)])
+def test_the_placement_agrees_with_proj_to_a_hundredth_of_a_pixel(world, crs, side_m):
+    pixels = np.zeros((2000, 2000), np.uint8)
+    placement = Scene(world.scene(pixels=pixels, pixel_m=side_m / 2000, crs=crs)).placement
+    xs, ys = (middle + np.linspace(-0.7, 0.7, 9) * side_m for middle in MERCATOR.transform(*world.centre))
+    expected = ~world.transform(pixels, side_m / 2000, crs) @ pyproj.Transformer.from_crs(
+        3857, crs, always_xy=True
+    ).transform(*np.meshgrid(xs, ys))
+    assert np.array(placement.pixels_at(xs, ys)) == pytest.approx(np.array(expected), abs=0.01)

@@ -11,9 +11,7 @@ from tests.support.world import AUCKLAND, BERLIN, noise, write_raster
 
 
 @pytest.mark.parametrize("centre", [BERLIN, AUCKLAND])
-@pytest.mark.parametrize(
-    ("width", "height", "hfov"), [(128, 128, 90), (161, 67, 90), (45, 130, 40), (448, 448, 90)]
-)
+@pytest.mark.parametrize(("width", "height", "hfov"), [(128, 128, 90), (161, 67, 90), (45, 130, 40), (448, 448, 90)])
 def test_frames_match_a_float_warp_at_any_heading(world, closing, centre, width, height, hfov):
     world.centre = centre
     path, simulator = world.scene(pixel_m=0.5), closing(satsim(world.folder, width, height, hfov=hfov))
@@ -26,9 +24,7 @@ def test_frames_match_a_float_warp_at_any_heading(world, closing, centre, width,
     check()
 
 
-@pytest.mark.parametrize(
-    ("width", "height"), [(4, 4), (5, 17), (15, 4), (33, 31), (84, 84), (4096, 4), (4, 4096)]
-)
+@pytest.mark.parametrize(("width", "height"), [(4, 4), (5, 17), (15, 4), (33, 31), (84, 84), (4096, 4), (4, 4096)])
 def test_every_size_samples_the_level_that_its_span_asks_for(world, closing, width, height):
     path = world.scene(side_m=512, pixel_m=0.5)
     altitude = 90 * width / math.hypot(width, height)
@@ -57,9 +53,7 @@ def test_shrunk_pictures_do_not_shimmer(world, closing, size):
         assert psnr(float_warp(path, pose, size), expected) < 33, "an unfiltered picture must fail this test"
 
 
-@pytest.mark.parametrize(
-    ("heading", "row", "column"), [(0, 50, 80), (90, 20, 50), (180, 50, 20), (270, 80, 50)]
-)
+@pytest.mark.parametrize(("heading", "row", "column"), [(0, 50, 80), (90, 20, 50), (180, 50, 20), (270, 80, 50)])
 def test_a_marker_east_of_the_agent(world, closing, heading, row, column):
     pixels = np.zeros((400, 400, 3), np.uint8)
     pixels[198:202, 228:232, 0] = 255
@@ -72,23 +66,17 @@ def test_a_marker_east_of_the_agent(world, closing, heading, row, column):
 def test_a_picture_aligned_with_the_grid_is_the_source_itself(world, closing):
     pixels = noise(400, 400)
     world.scene(pixels=pixels)
-    assert np.array_equal(
-        shoot(closing(satsim(world.folder, 100)), [[*world.at(), 0]])[0], pixels[150:250, 150:250]
-    )
+    assert np.array_equal(shoot(closing(satsim(world.folder, 100)), [[*world.at(), 0]])[0], pixels[150:250, 150:250])
 
 
 def test_pixels_need_not_be_square(world, closing):
     pixels, pose = noise(300, 400), [*world.at(), 50]
     path = write_raster(world.folder / "town.tif", pixels, world.transform(pixels, 1) @ Affine.scale(1, 1.3))
-    assert (
-        np.abs(shoot(closing(satsim(world.folder, 100)), [pose])[0] - float_warp(path, pose, 100)).max() <= 2
-    )
+    assert np.abs(shoot(closing(satsim(world.folder, 100)), [pose])[0] - float_warp(path, pose, 100)).max() <= 2
 
 
 def test_a_batch_mixes_scenes_and_altitudes(world, closing):
-    paths = {
-        name: world.scene(name, side_m=512, pixel_m=size) for name, size in (("fine", 0.5), ("coarse", 2))
-    }
+    paths = {name: world.scene(name, side_m=512, pixel_m=size) for name, size in (("fine", 0.5), ("coarse", 2))}
     cases = [("fine", 20, 0), ("coarse", 120, 0), ("fine", 50, 1), ("fine", 150, 3)]
     poses = [[*world.at(0, 0, altitude), altitude] for _, altitude, _ in cases]
     frames = shoot(closing(satsim(world.folder, 64, agents=4)), poses, [name for name, *_ in cases])

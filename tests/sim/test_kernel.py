@@ -50,16 +50,15 @@ def test_the_vector_kernel_equals_a_plain_loop(xs, ys, shift_x, shift_y):
 def test_a_processor_without_avx2_gives_the_same_bytes():
     test = f"{__file__}::test_the_vector_kernel_equals_a_plain_loop"
     generic = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
-    result = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", test], env=generic, capture_output=True, text=True
-    )
+    result = subprocess.run([sys.executable, "-m", "pytest", "-q", test], env=generic, capture_output=True, text=True)
     assert "1 passed" in result.stdout, result.stdout
 
 
 def locate(x, y, span, angle, width, height, level=0):
     sin, cos = span * np.sin(angle), span * np.cos(angle)
     view, pattern = View(level, x, y, cos, sin, -sin, cos), np.empty(blocks.PATTERN_SHAPE, np.uint16)
-    scene = np.array([(0, 0, 1, 1, 2000 << level, 2000 << level, 0, 0)], SCENE)[0]
+    scene = np.zeros(1, SCENE)[0]
+    scene["width"] = scene["height"] = 2000 << level
     located = np.zeros(blocks.blocks_per_frame(width, height), blocks.BLOCK)
     blocks.lay_pattern(view, pattern)
     blocks.locate(view, pattern, scene, width, height, located)
@@ -78,10 +77,7 @@ def test_no_load_leaves_its_tile_and_every_pixel_shown_lies_in_a_piece_asked_for
     corners = [(top, left) for top in range(0, height, BLOCK_PX) for left in range(0, width, BLOCK_PX)]
     for block, (top, left) in zip(located, corners, strict=True):
         first_row, first_byte = divmod(int(block["corner"]), TILE_ROW_BYTES)
-        columns, rows = (
-            first_byte // 3 + (xs + block["shift_x"]) // ONE,
-            first_row + (ys + block["shift_y"]) // ONE,
-        )
+        columns, rows = (first_byte // 3 + (xs + block["shift_x"]) // ONE, first_row + (ys + block["shift_y"]) // ONE)
         assert first_row >= 0 and rows.max() + 1 < TILE_HEIGHT and 3 * columns.max() + 8 <= TILE_ROW_BYTES
         shown = np.s_[: height - top, : width - left]
         assert (
@@ -90,17 +86,10 @@ def test_no_load_leaves_its_tile_and_every_pixel_shown_lies_in_a_piece_asked_for
             <= (columns[shown].max() + 1) // piece_px
             <= block["right"]
         )
-        assert (
-            block["top"]
-            <= rows[shown].min() // piece_px
-            <= (rows[shown].max() + 1) // piece_px
-            <= block["bottom"]
-        )
+        assert block["top"] <= rows[shown].min() // piece_px <= (rows[shown].max() + 1) // piece_px <= block["bottom"]
 
 
-@pytest.mark.parametrize(
-    ("x", "y", "span"), [(-60, 500, 1), (500, 2400, 1), (205, 205, 3.1), (500, 500, np.nan)]
-)
+@pytest.mark.parametrize(("x", "y", "span"), [(-60, 500, 1), (500, 2400, 1), (205, 205, 3.1), (500, 500, np.nan)])
 def test_a_view_that_would_read_outside_is_refused_before_the_kernel_runs(x, y, span):
     with pytest.raises(IndexError):
         locate(float(x), float(y), span, 0.0, 64, 64)

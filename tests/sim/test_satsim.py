@@ -61,9 +61,7 @@ def collared(world, kind, pixel_m):
     if kind == "alpha":
         pixels = np.dstack([pixels, is_inside.astype(np.uint8) * 255])
         return world.scene(pixels=pixels, pixel_m=pixel_m, colorinterp=["red", "green", "blue", "alpha"])
-    return world.scene(
-        pixels=pixels, pixel_m=pixel_m, nodata=0, crs=UTM_33N if kind == "utm" else "EPSG:3857"
-    )
+    return world.scene(pixels=pixels, pixel_m=pixel_m, nodata=0, crs=UTM_33N if kind == "utm" else "EPSG:3857")
 
 
 @pytest.mark.parametrize("pixel_m", [0.3, 2])
@@ -84,21 +82,14 @@ def test_no_sequence_of_actions_shows_what_is_not_imagery(world, closing, kind, 
     pixels = np.full((333, 301, 3), 200, np.uint8)
     if kind != "rectangle":
         pixels[np.add.outer(np.arange(333), np.arange(301)) < 150] = 0
-    world.scene(
-        pixels=pixels,
-        nodata=None if kind == "rectangle" else 0,
-        crs=UTM_33N if kind == "utm" else "EPSG:3857",
-    )
+    world.scene(pixels=pixels, nodata=None if kind == "rectangle" else 0, crs=UTM_33N if kind == "utm" else "EPSG:3857")
     simulator, judge = (
         closing(satsim(world.folder, size, cache_mb=1)),
         closing(satsim(world.folder, size, cache_mb=1)),
     )
     frames, blocks = np.empty((1, size, size, 3), np.uint8), []
 
-    @given(
-        st.floats(0, 360),
-        st.lists(st.sampled_from([[FORWARD] * 6, [LEFT], [RIGHT] * 3]), min_size=3, max_size=12),
-    )
+    @given(st.floats(0, 360), st.lists(st.sampled_from([[FORWARD] * 6, [LEFT], [RIGHT] * 3]), min_size=3, max_size=12))
     def check(heading, runs):
         shoot(simulator, [[*world.at(), heading]])
         for action in (action for run in runs for action in run):

@@ -21,9 +21,7 @@ def satsim(folder, width=64, height=None, agents=1, threads=1, hfov=90, cache_mb
 def shoot(simulator, poses, scenes="town"):
     """A frame for each agent, at these poses."""
     for agent, pose in enumerate(poses):
-        simulator.place(
-            agent, scenes if isinstance(scenes, str) else scenes[agent], np.array(pose, np.float64)
-        )
+        simulator.place(agent, scenes if isinstance(scenes, str) else scenes[agent], np.array(pose, np.float64))
     frames = np.zeros((len(simulator.poses), *simulator.frame_shape), np.uint8)
     simulator.render(np.arange(len(poses)), frames)
     return frames[: len(poses)]

@@ -49,10 +49,7 @@ class World:
 
     def at(self, east_m=0.0, north_m=0.0, altitude_m=50.0):
         x, y = MERCATOR.transform(*self.centre)
-        return [
-            *MERCATOR.transform(x + east_m * self.scale, y + north_m * self.scale, direction="INVERSE"),
-            altitude_m,
-        ]
+        return [*MERCATOR.transform(x + east_m * self.scale, y + north_m * self.scale, direction="INVERSE"), altitude_m]
 
     def transform(self, pixels, pixel_m, crs="EPSG:3857"):
         """North up, with the raster's middle at the centre."""
@@ -63,9 +60,7 @@ class World:
     def scene(self, name="town", pixels=None, side_m=400, pixel_m=1.0, crs="EPSG:3857", **profile):
         if pixels is None:
             pixels = noise(round(side_m / pixel_m), round(side_m / pixel_m), seed=sum(name.encode()))
-        return write_raster(
-            self.folder / f"{name}.tif", pixels, self.transform(pixels, pixel_m, crs), crs, **profile
-        )
+        return write_raster(self.folder / f"{name}.tif", pixels, self.transform(pixels, pixel_m, crs), crs, **profile)
 
     def episode(self, route=((0, 0), (0, 100)), heading=0.0, altitude_m=50.0, **fields):
         path = [self.at(east, north, altitude_m) for east, north in route]

@@ -21,23 +21,16 @@ STRAIGHT = [(0, north) for north in range(0, 201, 20)]
 )
 def test_known_flights(shared_data, world, make, file, episode_id, steps, distance, length, runs):
     path = shared_data / "episodes" / f"{file}.json"
-    (episode,) = (
-        each for each in json.loads(path.read_bytes())["episodes"] if each["episode_id"] == episode_id
-    )
+    (episode,) = (each for each in json.loads(path.read_bytes())["episodes"] if each["episode_id"] == episode_id)
     world.centre = episode["start_position"][:2]
     world.scene(episode["scene_id"], side_m=1000, pixel_m=4)
-    env = make(
-        data_path=path, scenes_dir=world.folder, config={"DATASET": {"EPISODES_ALLOWED": [episode_id]}}
-    )
+    env = make(data_path=path, scenes_dir=world.folder, config={"DATASET": {"EPISODES_ALLOWED": [episode_id]}})
     env.reset()
     actions, _, info = follow_expert(env)
     assert (len(actions), info["success"]) == (steps, 1)
     assert (info["distance_to_goal"], info["path_length"]) == pytest.approx((distance, length), abs=5e-5)
     if runs:
-        assert (
-            " ".join(f"{len(list(run))}{'SFLR'[action]}" for action, run in itertools.groupby(actions))
-            == runs
-        )
+        assert " ".join(f"{len(list(run))}{'SFLR'[action]}" for action, run in itertools.groupby(actions)) == runs
     else:
         assert info["spl"] == 1
 
@@ -66,8 +59,7 @@ def test_the_tolerance(world, fly, distance, heading, after_forward, expected):
 
 
 @pytest.mark.parametrize(
-    ("kind", "setting", "moves"),
-    [("Road", {}, 10), ("landmarkset", {}, 11), ("Road", {"ARRIVAL_RADIUS": 25}, 9)],
+    ("kind", "setting", "moves"), [("Road", {}, 10), ("landmarkset", {}, 11), ("Road", {"ARRIVAL_RADIUS": 25}, 9)]
 )
 def test_the_arrival_radius(world, fly, kind, setting, moves):
     env = fly(world.episode([(0, 0), (0, 108)], trajectory_type=kind), {"TASK": {"EXPERT": setting}})
@@ -104,9 +96,7 @@ def test_it_succeeds_from_wherever_a_learner_has_wandered(make):
     env = make(max_steps=1000)
 
     @given(
-        st.integers(0, 999),
-        st.integers(0, 20),
-        st.lists(st.sampled_from([FORWARD, FORWARD, LEFT, RIGHT]), max_size=20),
+        st.integers(0, 999), st.integers(0, 20), st.lists(st.sampled_from([FORWARD, FORWARD, LEFT, RIGHT]), max_size=20)
     )
     def check(seed, obeyed, wandering):
         env.reset(seed=seed)

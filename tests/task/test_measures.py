@@ -45,9 +45,7 @@ def test_passing_the_goal_is_only_an_oracle_success(world, fly):
 def test_the_radius_is_looked_up_for_each_episode(world, make):
     world.scene()
     types = ["landmarkset", "Road", None, "LandmarkSet"]
-    env = make(
-        **world.dataset([world.episode(episode_id=n, trajectory_type=kind) for n, kind in enumerate(types)])
-    )
+    env = make(**world.dataset([world.episode(episode_id=n, trajectory_type=kind) for n, kind in enumerate(types)]))
     for index, success in enumerate([1, 0, 0, 1]):
         env.reset(options={"episode": index})
         assert play(env, [FORWARD] * 8 + [STOP])[4]["success"] == success
@@ -62,9 +60,7 @@ def test_arrival_is_strictly_inside_the_radius_and_altitude_counts(world, fly):
 
 @pytest.mark.parametrize(("steps_out", "success"), [(0, 0), (2, 0), (3, 1)])
 def test_a_loop_must_leave_by_twice_the_radius_and_return(world, fly, steps_out, success):
-    info = play(
-        fly(world.episode(LOOP)), [FORWARD] * steps_out + ABOUT_TURN + [FORWARD] * steps_out + [STOP]
-    )[4]
+    info = play(fly(world.episode(LOOP)), [FORWARD] * steps_out + ABOUT_TURN + [FORWARD] * steps_out + [STOP])[4]
     assert (info["success"], info["oracle_success"], info["spl"]) == (success, success, success)
 
 
@@ -76,9 +72,9 @@ def test_without_a_path_the_reference_is_the_straight_line(world, fly, path):
 
 
 def test_spl_is_zero_where_there_is_no_length_to_compare_with(world, fly):
-    info = play(
-        fly(world.episode([(0, 0), (0, 0)]), EVERYTHING), [FORWARD] * 3 + ABOUT_TURN + [FORWARD] * 3 + [STOP]
-    )[4]
+    info = play(fly(world.episode([(0, 0), (0, 0)]), EVERYTHING), [FORWARD] * 3 + ABOUT_TURN + [FORWARD] * 3 + [STOP])[
+        4
+    ]
     assert (info["success"], info["spl"]) == (1, 0)
     assert info["ndtw"] == pytest.approx(math.exp(-9 * STEP_M / 10), rel=1e-3)
 
@@ -116,17 +112,12 @@ def test_ndtw_path_length_and_pose_agree_with_a_plain_computation(world, fly):
         table = np.full((len(flown) + 1, len(reference) + 1), np.inf)
         table[0, 0] = 0
         for i, j in np.ndindex(len(flown), len(reference)):
-            table[i + 1, j + 1] = ground_m(flown[i], reference[j]) + min(
-                table[i, j], table[i, j + 1], table[i + 1, j]
-            )
+            table[i + 1, j + 1] = ground_m(flown[i], reference[j]) + min(table[i, j], table[i, j + 1], table[i + 1, j])
         assert info["ndtw"] == pytest.approx(math.exp(-table[-1, -1] / (len(reference) * 10)), rel=1e-6)
         assert info["path_length"] == pytest.approx(sum(map(ground_m, flown, flown[1:])), abs=1e-6)
 
         azimuth, _, distance = SPHERE.inv(*flown[0][:2], *flown[-1][:2])
-        aside, turn = (
-            math.radians(azimuth - 20),
-            math.radians(15 * (actions.count(RIGHT) - actions.count(LEFT))),
-        )
+        aside, turn = (math.radians(azimuth - 20), math.radians(15 * (actions.count(RIGHT) - actions.count(LEFT))))
         expected = [distance * math.cos(aside), distance * math.sin(aside), math.sin(turn), math.cos(turn)]
         assert observation["agent_pose"] == pytest.approx(expected, abs=0.01)
 

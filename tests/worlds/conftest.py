@@ -49,9 +49,7 @@ def unpainted():
     @contextmanager
     def blank_towns():
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(
-                "satnav_gym.worlds.generation.paint", lambda *_: np.full((256, 256, 3), 99, np.uint8)
-            )
+            patch.setattr("satnav_gym.worlds.generation.paint", lambda *_: np.full((256, 256, 3), 99, np.uint8))
             yield
 
     return blank_towns
@@ -61,11 +59,7 @@ def unpainted():
 def datasets(tmp_path_factory, photo, village_map, unpainted):
     """A dataset of each mode, moved since it was written."""
     root = tmp_path_factory.mktemp("datasets")
-    modes = {
-        "map": {"scene": photo, "features": village_map},
-        "scene": {"scene": photo},
-        "towns": {"seed": 2},
-    }
+    modes = {"map": {"scene": photo, "features": village_map}, "scene": {"scene": photo}, "towns": {"seed": 2}}
     with unpainted():
         for mode, arguments in modes.items():
             generate(root / "new", episodes=600, **arguments)

@@ -46,9 +46,7 @@ def expert_scores(make):
 
 
 @every_mode
-def test_the_expert_flies_a_moved_dataset_from_another_directory(
-    mode, datasets, expert_scores, make, monkeypatch
-):
+def test_the_expert_flies_a_moved_dataset_from_another_directory(mode, datasets, expert_scores, make, monkeypatch):
     assert expert_scores(datasets[mode]) == {1}
     monkeypatch.chdir(datasets[mode].parent)
     assert {episode.split for episode in make(config=f"{mode}/task.yaml").unwrapped.episodes} == {"train"}
@@ -57,11 +55,7 @@ def test_the_expert_flies_a_moved_dataset_from_another_directory(
 @every_mode
 def test_splits_have_their_shares_and_families(mode, datasets):
     splits = read_splits(datasets[mode])
-    sizes = (
-        {"train": 480, "val_seen": 60, "val_unseen": 60}
-        if mode == "towns"
-        else {"train": 540, "val_seen": 60}
-    )
+    sizes = {"train": 480, "val_seen": 60, "val_unseen": 60} if mode == "towns" else {"train": 540, "val_seen": 60}
     assert {name: len(split) for name, split in splits.items()} == sizes
     families = {"Directions"} if mode == "scene" else {"Boundary", "LandmarkSet", "Road"}
     for split in splits.values():
@@ -85,9 +79,7 @@ def test_episodes_share_starts_and_differ_in_goal_and_words(mode, datasets):
         for group in list(by_start.values())[:-1]:
             goals = [episode["goals"][0]["position"][:2] for episode in group]
             radius_m = 30 if group[0]["trajectory_type"] == "LandmarkSet" else 10
-            assert (
-                max((SPHERE.inv(*a, *b)[2] for a, b in combinations(goals, 2)), default=0) > 2 * radius_m - 1
-            )
+            assert max((SPHERE.inv(*a, *b)[2] for a, b in combinations(goals, 2)), default=0) > 2 * radius_m - 1
             assert len({episode["instruction"]["instruction_text"] for episode in group}) == len(group)
 
 
@@ -109,8 +101,7 @@ def test_a_seed_decides_the_bytes(mode, datasets, photo, village_map, tmp_path):
     for seed in (0, 1):
         generate(tmp_path / str(seed), seed=seed, **arguments)
     first, same, other = (
-        (folder / "episodes/train.json").read_bytes()
-        for folder in (datasets[mode], tmp_path / "0", tmp_path / "1")
+        (folder / "episodes/train.json").read_bytes() for folder in (datasets[mode], tmp_path / "0", tmp_path / "1")
     )
     assert first == same != other
 
@@ -134,14 +125,7 @@ def test_other_settings_are_proved_and_recorded(has_map, photo, village_map, tmp
         "SIMULATOR": {"FORWARD_STEP_SIZE": 4, "TURN_ANGLE": 30, "RGB_SENSOR": {"HFOV": 60}},
         "ENVIRONMENT": {"MAX_EPISODE_STEPS": 70},
     }
-    generate(
-        tmp_path,
-        episodes=40,
-        scene=photo,
-        features=village_map if has_map else None,
-        altitude=80,
-        config=config,
-    )
+    generate(tmp_path, episodes=40, scene=photo, features=village_map if has_map else None, altitude=80, config=config)
     recorded = read_config(tmp_path / "task.yaml")
     assert (recorded.simulator, recorded.environment) == (
         read_config(config).simulator,
@@ -151,9 +135,7 @@ def test_other_settings_are_proved_and_recorded(has_map, photo, village_map, tmp
     assert expert_scores(tmp_path) == {1}
 
 
-@pytest.mark.parametrize(
-    "name", ["a ${b} {split}/${x} 地图.v2.TIF", "back\\${slash}/007.tif", "x: #y/a.tif.tif"]
-)
+@pytest.mark.parametrize("name", ["a ${b} {split}/${x} 地图.v2.TIF", "back\\${slash}/007.tif", "x: #y/a.tif.tif"])
 def test_an_awkwardly_named_scene_is_pointed_at_and_not_copied(name, tmp_path, expert_scores):
     generate(tmp_path / "out", episodes=4, scene=village.write_raster(tmp_path / name))
     written = {path.name for path in (tmp_path / "out").rglob("*") if path.is_file()}
@@ -177,9 +159,7 @@ def test_real_scenes_give_episodes(name, shared_data, tmp_path, expert_scores):
 
 def test_a_small_scene_names_an_altitude_that_fits(tmp_path, expert_scores):
     scene = village.write_raster(tmp_path / "yard.tif", side_m=160)
-    with pytest.raises(
-        ConfigError, match=r"yard is too small for altitude=50.*altitude=\d+ would fit"
-    ) as error:
+    with pytest.raises(ConfigError, match=r"yard is too small for altitude=50.*altitude=\d+ would fit") as error:
         generate(tmp_path / "out", scene=scene)
     generate(tmp_path / "out", scene=scene, altitude=int(re.findall(r"altitude=(\d+)", str(error.value))[-1]))
     assert expert_scores(tmp_path / "out", most=5) == {1}
@@ -201,9 +181,7 @@ def test_settings_that_defeat_the_expert_are_named(photo, tmp_path):
         generate(tmp_path, scene=photo, config={"TASK": {"EXPERT": {"ARRIVAL_RADIUS": 900}}})
 
 
-@pytest.mark.parametrize(
-    "config", [{"ENVIRONMENT": {"MAX_EPISODE_STEPS": 4}}, {"SIMULATOR": {"TURN_ANGLE": 180}}]
-)
+@pytest.mark.parametrize("config", [{"ENVIRONMENT": {"MAX_EPISODE_STEPS": 4}}, {"SIMULATOR": {"TURN_ANGLE": 180}}])
 def test_settings_that_allow_no_route_end_the_search_of_a_large_scene(config, tmp_path):
     with pytest.raises(EpisodeError, match=r"can give no episode.*step size, turn angle and step cap"):
         generate(tmp_path / "out", scene=village.write_raster(tmp_path / "county.tif", 20_000), config=config)

@@ -44,10 +44,7 @@ def look(scene):
         course = path[min(index + 1, len(path) - 1)] - path[max(index - 1, 0)]
         spots = path[index] + course / abs(course) * (np.asarray(ahead_m) - 1j * np.asarray(right_m))
         x_merc, y_merc = spots.real / GROUND_PER_MERCATOR, spots.imag / GROUND_PER_MERCATOR
-        rows, columns = (
-            (scene.bounds.top - y_merc) / scene.res[1],
-            (x_merc - scene.bounds.left) / scene.res[0],
-        )
+        rows, columns = ((scene.bounds.top - y_merc) / scene.res[1], (x_merc - scene.bounds.left) / scene.res[0])
         return rgb2hsv(pixels[rows.astype(int), columns.astype(int)])
 
     return look
@@ -126,16 +123,13 @@ def test_the_landmark_to_stop_at_is_level_with_the_goal_and_alone_of_its_colour(
 
 
 def test_landmarks_on_the_way_are_passed_on_the_named_side(episodes, look):
-    mentions = [
-        (episode, re.findall(rf"{LANDMARK} (?:on|to) your (\w+)", text(episode))) for episode in episodes
-    ]
+    mentions = [(episode, re.findall(rf"{LANDMARK} (?:on|to) your (\w+)", text(episode))) for episode in episodes]
     assert sum(len(found) for _, found in mentions) > 100
     for episode, found in mentions:
         for _, colour, side in found:
             right_m, ahead_m = np.mgrid[14:42:2, -16:17:2]
             views = (
-                look(episode, index, right_m * RIGHT[side], ahead_m)
-                for index in range(len(episode["reference_path"]))
+                look(episode, index, right_m * RIGHT[side], ahead_m) for index in range(len(episode["reference_path"]))
             )
             assert any(matches(view, ROOFS[colour]).sum() > 20 for view in views), text(episode)
 

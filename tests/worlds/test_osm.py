@@ -39,14 +39,10 @@ def packed(item):
 
 
 def collected(item):
-    return item | {
-        "geometry": item["geometry"] and {"type": "GeometryCollection", "geometries": [item["geometry"]]}
-    }
+    return item | {"geometry": item["geometry"] and {"type": "GeometryCollection", "geometries": [item["geometry"]]}}
 
 
-@pytest.mark.parametrize(
-    ("export", "encoding"), [(nested, "utf-8-sig"), (packed, "utf-8"), (collected, "utf-16")]
-)
+@pytest.mark.parametrize(("export", "encoding"), [(nested, "utf-8-sig"), (packed, "utf-8"), (collected, "utf-16")])
 def test_every_exporters_form_gives_the_same_episodes(export, encoding, run):
     assert run([export(item) for item in village.features()], encoding=encoding) == run(village.features())
 
@@ -60,10 +56,7 @@ def test_every_exporters_form_gives_the_same_episodes(export, encoding, run):
         ([line([*village.POND, village.POND[0]], natural="wood")], "Boundary"),
         ([polygon([-9000, 9000, 9000j], natural="water")], "Boundary"),
         ([polygon([0, 200 + 200j, 200, 200j], landuse="farmland")], "Boundary"),
-        (
-            [feature("Point", [*lon_lat(at), 8], name=name) for name, at in village.LANDMARKS.items()],
-            "LandmarkSet",
-        ),
+        ([feature("Point", [*lon_lat(at), 8], name=name) for name, at in village.LANDMARKS.items()], "LandmarkSet"),
     ],
     ids=["one road", "canal", "ring road", "closed way", "lake past the edge", "bow tie", "named points"],
 )

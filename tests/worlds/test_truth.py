@@ -79,9 +79,7 @@ def test_turns_go_the_way_and_as_far_as_they_say(mode, datasets):
     step_m=st.sampled_from([2.5, 10, 15]),
     turn_deg=st.sampled_from([7.5, 15, 90]),
 )
-def test_directions_flown_to_the_letter_end_at_the_goal(
-    tmp_path_factory, seed, lat, side_m, step_m, turn_deg
-):
+def test_directions_flown_to_the_letter_end_at_the_goal(tmp_path_factory, seed, lat, side_m, step_m, turn_deg):
     folder = tmp_path_factory.mktemp("directions")
     scene = village.write_raster(folder / "scene.tif", side_m, lat=lat)
     config = {"SIMULATOR": {"FORWARD_STEP_SIZE": step_m, "TURN_ANGLE": turn_deg}}
@@ -150,9 +148,7 @@ def test_junctions_names_and_distances_are_those_of_the_village(datasets):
     checked = 0
     for episode in episodes_in(datasets["map"], "Road"):
         assert not re.search("bridge|Nowhere", text(episode))
-        told = re.findall(
-            r'(?:Follow|along|[Ss]tay \w+) the (road|stream)(?: named "(.*?)")?([^.]*)\.', text(episode)
-        )
+        told = re.findall(r'(?:Follow|along|[Ss]tay \w+) the (road|stream)(?: named "(.*?)")?([^.]*)\.', text(episode))
         for (way, name, rest), leg in zip(told, map(metres, legs(episode)), strict=True):
             assert (way == "stream") == np.allclose(leg.real, village.STREAM_EAST_M, atol=1)
             assert name == (village.STREET_NAMES.get(round(leg[0].imag), "") if np.ptp(leg.imag) < 1 else "")

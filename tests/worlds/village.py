@@ -75,23 +75,16 @@ def features():
         line([9000, 9500], highway="primary"),
         polygon(POND, natural="water", water="pond", name="Озеро"),
         feature("MultiPolygon", [polygon(PARK)["geometry"]["coordinates"]], leisure="park"),
-        *(
-            feature("Point", lon_lat(at), building="church", name=name.split('"')[1])
-            for name, at in LANDMARKS.items()
-        ),
+        *(feature("Point", lon_lat(at), building="church", name=name.split('"')[1]) for name, at in LANDMARKS.items()),
         feature("Point", lon_lat(60 + 200j), place="village", name="Nowhere"),
         {"type": "Feature", "properties": None, "geometry": None},
     ]
 
 
 def write_map(path, features, encoding="utf-8"):
-    path.write_text(
-        json.dumps({"type": "FeatureCollection", "features": features}, ensure_ascii=False), encoding
-    )
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": features}, ensure_ascii=False), encoding)
     return path
 
 
 def read_splits(folder):
-    return {
-        path.stem: json.loads(path.read_bytes())["episodes"] for path in sorted(folder.glob("episodes/*"))
-    }
+    return {path.stem: json.loads(path.read_bytes())["episodes"] for path in sorted(folder.glob("episodes/*"))}

@@ -8,16 +8,7 @@ import shapely
 
 from satnav_gym.worlds.features import Area, Map
 from satnav_gym.worlds.routes.limits import Limits
-from satnav_gym.worlds.routes.route import (
-    STRETCH_GAP_M,
-    Cue,
-    Fan,
-    Origin,
-    Route,
-    Track,
-    points_of,
-    stretches,
-)
+from satnav_gym.worlds.routes.route import STRETCH_GAP_M, Cue, Fan, Origin, Route, Track, points_of, stretches
 from satnav_gym.worlds.routes.sights import END_MARGIN_M, Sighting, Sights
 from satnav_gym.worlds.sampling import fork, shuffled, varied
 

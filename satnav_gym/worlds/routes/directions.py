@@ -9,15 +9,7 @@ import numpy as np
 
 from satnav_gym.worlds.features import Frame, Map
 from satnav_gym.worlds.routes.limits import Limits
-from satnav_gym.worlds.routes.route import (
-    Cue,
-    Fan,
-    Origin,
-    Route,
-    side_of,
-    straight_path,
-    turned,
-)
+from satnav_gym.worlds.routes.route import Cue, Fan, Origin, Route, side_of, straight_path, turned
 from satnav_gym.worlds.sampling import fork, shuffled
 
 FAMILY = "Directions"
@@ -50,9 +42,7 @@ def _origin(start: complex, frame: Frame, limits: Limits, rng: Random) -> Origin
 def _fan(start: complex, facing: complex, drift: float, limits: Limits, rng: Random) -> Fan:
     """Whole steps and whole turning actions, so that the instruction can be flown to the letter."""
     angles_deg = limits.turn_angles_deg()
-    most_strides = max(
-        2, int(min(LONGEST_LEG_M, 1.5 * limits.room_m, limits.longest_m / 2) / limits.stride_m)
-    )
+    most_strides = max(2, int(min(LONGEST_LEG_M, 1.5 * limits.room_m, limits.longest_m / 2) / limits.stride_m))
     drawn = set()
     for _ in range(DRAWS_PER_START if angles_deg else 0):
         turns = rng.randint(1, len(SUBTYPES))

@@ -14,17 +14,7 @@ from shapely import Point
 
 from satnav_gym.worlds.features import Map
 from satnav_gym.worlds.routes.limits import Limits
-from satnav_gym.worlds.routes.route import (
-    Cue,
-    Fan,
-    Origin,
-    Route,
-    Track,
-    side_of,
-    straight_path,
-    turn_deg,
-    turned,
-)
+from satnav_gym.worlds.routes.route import Cue, Fan, Origin, Route, Track, side_of, straight_path, turn_deg, turned
 from satnav_gym.worlds.routes.sights import Sights
 from satnav_gym.worlds.sampling import fork, shuffled
 
@@ -102,9 +92,7 @@ class _Hopper:
             for other in sights.within(Point(here.real, here.imag), self._reach.longest_leg_m)
             if other in self.distinct
             and abs(sights.centres[other] - here) > self._reach.shortest_leg_m
-            and not sights.has_namesake(
-                other, sights.in_view(Track(np.array([here, sights.centres[other]])).line())
-            )
+            and not sights.has_namesake(other, sights.in_view(Track(np.array([here, sights.centres[other]])).line()))
         ]
 
     def _legs(self, landmark: int, here: complex, facing: complex | None) -> list[_Leg]:

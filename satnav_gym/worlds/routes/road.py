@@ -99,17 +99,11 @@ class _Walker:
         for onward in self.network.exits(link):
             angle_deg = link.turn_deg(onward)
             if abs(angle_deg) < 160:
-                exits[
-                    "straight" if abs(angle_deg) < STRAIGHT_DEG else side_of(angle_deg), onward.kind
-                ].append(onward)
+                exits["straight" if abs(angle_deg) < STRAIGHT_DEG else side_of(angle_deg), onward.kind].append(onward)
         choices = []
         for (direction, kind), (onward, *rivals) in exits.items():
             is_turn = direction != "straight"
-            is_clear = (
-                place != "overpass" and 50 < abs(link.turn_deg(onward)) < 130
-                if is_turn
-                else kind == link.kind
-            )
+            is_clear = place != "overpass" and 50 < abs(link.turn_deg(onward)) < 130 if is_turn else kind == link.kind
             if is_clear and not rivals and onward.track.length_m > SHORTEST_LINK_M:
                 choices.append((onward, is_turn))
         return choices
@@ -118,11 +112,7 @@ class _Walker:
         run = walk.runs[-1]
         first_m, last_m = _clearance_m(run[-1]), run[-1].track.length_m - _clearance_m(run[-1])
         last_m = min(last_m, reach_m - walk.before_m)
-        stops = [
-            _Stop(one.along_m, one)
-            for one in self._unmistakable(run, run[-1])
-            if first_m < one.along_m < last_m
-        ]
+        stops = [_Stop(one.along_m, one) for one in self._unmistakable(run, run[-1]) if first_m < one.along_m < last_m]
         if self._limits.may_stop_by_distance:
             distances_m = range(40, int(min(last_m, self._limits.longest_m)), MEASURED_STOP_SPACING_M)
             stops += [_Stop(metres, None) for metres in distances_m]
@@ -147,18 +137,14 @@ class _Walker:
 
     def _fan(self, first: Link, start_m: float, plans: list[tuple[_Walk, _Stop]], rng: Random) -> Fan:
         facing = first.track.facing(start_m, _first_step_m(first, start_m))
-        for walk, (along_m, sighting) in varied(
-            plans, lambda plan: (plan[0].subtype, not plan[1].sighting), rng
-        ):
+        for walk, (along_m, sighting) in varied(plans, lambda plan: (plan[0].subtype, not plan[1].sighting), rng):
             last = walk.runs[-1][-1]
             end_m = along_m + start_m if sighting is None and not walk.before_m else along_m
             is_fair = self._limits.shortest_m < walk.before_m + end_m - start_m < self._limits.longest_m
             if is_fair and end_m < last.track.length_m - _clearance_m(last):
                 path, corners = self._path(walk.runs, start_m, last.track.length_m - end_m)
                 cues = self._cues(walk.runs, start_m, rng)
-                cues.append(
-                    sighting.cue("stop_beside") if sighting else self._measured_stop(walk.runs, along_m)
-                )
+                cues.append(sighting.cue("stop_beside") if sighting else self._measured_stop(walk.runs, along_m))
                 yield Route(walk.subtype, facing, path, corners, cues)
 
     def _path(self, runs: tuple[Run, ...], start_m: float, short_m: float) -> tuple[np.ndarray, list[int]]:

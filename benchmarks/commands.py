@@ -1,0 +1,87 @@
+"""`export`, `evaluate` and `validate` over the large scene at 448 px, each from an empty cache, on one core."""
+
+import tempfile
+from pathlib import Path
+
+from benchmarks import baselines, workload
+from benchmarks.harness import Report, in_clean_process, peak_memory_mb, seconds
+from satnav_gym.compat import Env
+from satnav_gym.episodes.selection import Selection
+from satnav_gym.evaluation import EvaluationConfig, Evaluator, ExpertPolicy, build_episode_plan
+from satnav_gym.trajectories import Export
+from satnav_gym.trajectories.validation import validate
+
+BENCHMARK_EPISODES = 118_494
+
+
+def config(count=400, scenes=("large",), **simulator):
+    dataset = {key.upper(): value for key, value in workload.dataset(count, scenes).items()}
+    return {"DATASET": dataset, "SIMULATOR": simulator}
+
+
+def in_scratch(function, *args):
+    with tempfile.TemporaryDirectory(dir=workload.FOLDER) as folder:
+        return in_clean_process(function, *args, Path(folder))
+
+
+def export(count, folder):
+    Export(config(), folder / "loads the code", Selection(offset=399)).run()
+    elapsed_s = seconds(Export(config(4000), folder / "out", Selection(limit=count)).run)
+    return elapsed_s / sum(1 for _ in (folder / "out").rglob("*.jpg"))
+
+
+def evaluator(count, folder):
+    """Seconds per episode, and peak memory. The cache is small, so that both sizes of run fill it."""
+
+    def run(name, limit):
+        env = Env(config(4000, CACHE_MB=256))
+        return seconds(
+            Evaluator(env, ExpertPolicy(), EvaluationConfig(folder / name, "test", "expert", limit=limit)).run
+        )
+
+    run("loads the code", 2)
+    return run("out", count) / count, peak_memory_mb()
+
+
+def bare_loop(count):
+    def run(limit):
+        with Env(config(4000, CACHE_MB=256)) as env:
+
+            def fly():
+                for episode in build_episode_plan(env.episodes, limit=limit).selected:
+                    env.reset_to_episode(episode)
+                    while not env.step(env.expert_action())[1]:
+                        pass
+
+            return seconds(fly)
+
+    run(2)
+    return run(count) / count
+
+
+def validation(settings):
+    return seconds(lambda: validate(settings))
+
+
+def main():
+    report, scene, poses = (
+        Report("Export, evaluation and validation"),
+        workload.large_scene(),
+        workload.expert_flights(20)[1],
+    )
+    workload.dataset(4000)
+    pillow = ("four-stage and Pillow", in_scratch(baselines.four_stage_export, scene, poses))
+    for count in (20, 400):
+        report.ratio(f"Export, {count} episodes, a frame", in_scratch(export, count), *pillow, floor=10)
+
+    (short_s, short_mb), (long_s, long_mb) = (in_scratch(evaluator, count) for count in (100, 1000))
+    report.ratio(
+        "Evaluator, 100 episodes, an episode", short_s, "bare loop", in_clean_process(bare_loop, 100), floor=0.83
+    )
+    report.ratio("Evaluator, 1,000 episodes, an episode", long_s, "100 episodes", short_s, floor=0.9)
+    report.limit("Evaluator, 1,000 episodes: peak memory", long_mb, 1.05 * short_mb, "MB")
+
+    validate_s = in_clean_process(validation, config(BENCHMARK_EPISODES, workload.scene_names(59)))
+    frames_s = 5000 * in_clean_process(baselines.four_stage, scene, poses)
+    report.ratio(f"Validate, {BENCHMARK_EPISODES:,} episodes", validate_s, "5,000 four-stage frames", frames_s, floor=1)
+    report.show()

@@ -1,0 +1,32 @@
+defaults:
+  - _self_
+  - policy: random
+  - shared/batch_job
+  - ranks: given
+  - preset: evaluation
+  - shared/command
+
+output_dir: outputs/evaluate/${oc.env:SATNAV_RUN_ID}
+policy_id: null
+batch_size: 1
+base_seed: 0
+max_steps: null
+fail_fast: false
+fail_on_episode_error: false
+capture_action_trace: true
+
+hydra:
+  help:
+    header: |
+      Score a policy. With no data given, it flies the bundled val_seen split.
+
+        satnav-gym evaluate policy=expert
+        satnav-gym evaluate policy._target_=my_policy.MyPolicy +policy.checkpoint=best.pt batch_size=16
+        satnav-gym evaluate DATASET.DATA_PATH=val_unseen/all.json DATASET.SCENES_DIR=scenes workers=4
+        satnav-gym evaluate task_config=my_task.yaml output_dir=run resume=true
+        satnav-gym evaluate -m policy=random,expert SIMULATOR.TURN_ANGLE=15,30
+
+      policy=       random or expert; or policy._target_= for your own class
+      preset=       evaluation, export or small_rl; or task_config= for your own task YAML
+      ranks=        torchrun, slurm or slurm_array, to take rank and world_size from their variables
+      engine=       local, or ray (which joins RAY_ADDRESS, if set); either runs `workers` processes

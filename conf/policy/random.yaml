@@ -1,0 +1,1 @@
+_target_: satnav_gym.evaluation.RandomPolicy

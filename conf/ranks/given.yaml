@@ -1,0 +1,3 @@
+# @package _global_
+rank: 0
+world_size: 1

@@ -1,0 +1,4 @@
+from satnav_gym.cli import main
+
+if __name__ == "__main__":
+    main()

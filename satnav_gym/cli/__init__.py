@@ -1,0 +1,43 @@
+"""The `satnav-gym` command. Each subcommand is a module here, and a YAML file in `conf`."""
+
+import os
+import sys
+import warnings
+
+COMMANDS = {
+    "evaluate": "score a policy",
+    "aggregate": "sum up a run's ranks, or compare the runs of a sweep",
+    "export": "write the expert's frames and annotations",
+    "validate": "report every problem in a dataset",
+    "generate": "make a dataset from a photograph, a map, or nothing",
+}
+USAGE = "\n".join(
+    [
+        "usage: satnav-gym COMMAND [KEY=VALUE ...]\n",
+        *(f"  {name:11}{purpose}" for name, purpose in COMMANDS.items()),
+        "\n`satnav-gym COMMAND --help` lists a command's keys.",
+    ]
+)
+
+
+def main() -> None:
+    command, *arguments = sys.argv[1:] or ["--help"]
+    if command in ("-h", "--help"):
+        print(USAGE)
+        return
+    if command not in COMMANDS:
+        sys.exit(f"error: there is no command {command!r}; the commands are {', '.join(COMMANDS)}")
+
+    from satnav_gym.cli.launch import MISTAKES, launch, one_line  # Hydra is slow to import
+
+    wants_traceback = os.environ.get("HYDRA_FULL_ERROR") == "1"
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    try:
+        launch(command, arguments, wants_traceback)
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        sys.exit(130)
+    except MISTAKES as error:
+        if wants_traceback:
+            raise
+        sys.exit(f"error: {one_line(error)}")

@@ -1,0 +1,91 @@
+"""`satnav-gym aggregate`, and the tables of scores."""
+
+from pathlib import Path
+
+import msgspec
+
+from satnav_gym.cli.display import say, show_table
+from satnav_gym.cli.job import Job
+from satnav_gym.errors import OutputError
+from satnav_gym.evaluation import aggregate, results, summarise
+from satnav_gym.evaluation.summary import Summary
+from satnav_gym.files import read_json
+
+
+class Options(msgspec.Struct):
+    world_size: int | None
+
+
+def run(job: Job) -> None:
+    folder, world_size = job.root_dir, job.options(Options).world_size
+    if results.rank_folders(folder):
+        show_run(folder, _refreshed(folder, world_size))
+    elif runs := _runs_in(folder):
+        _show_comparison({each: _refreshed(each, world_size) for each in runs})
+    else:
+        raise OutputError(f"{folder} holds no results, and no folders of results")
+
+
+def compare(folder: Path) -> None:
+    if runs := _runs_in(folder):
+        _show_comparison({each: summarise(each) for each in runs})
+
+
+def show_run(folder: Path, summary: Summary) -> None:
+    groups = {"all": summary | {"episode_count": summary["unique_record_count"]}} | summary["by_trajectory_type"]
+    rows = [["episodes", *(group["episode_count"] for group in groups.values()), ""]]
+    for name, interval in summary["intervals_95"].items():
+        bounds = "{:.3f} to {:.3f}".format(*interval) if interval else ""
+        rows.append([name, *(_score(group, name) for group in groups.values()), bounds])
+    show_table(["", *groups, "95% interval of all"], rows)
+    if summary["errors_by_code"]:
+        counts = ", ".join(f"{count} {code}" for code, count in summary["errors_by_code"].items())
+        say(f"Errors, which score 0: {counts}")
+        latest = {
+            each.episode_key: each
+            for path in results.rank_folders(folder).values()
+            for each in results.read_outcomes(path)
+        }
+        first = next(outcome for outcome in latest.values() if outcome.status != "ok")
+        say(
+            f"The first is {first.episode_key}: {(first.error or {}).get('type')}: {(first.error or {}).get('message')}"
+        )
+    missing = (
+        f" (unfinished ranks: {', '.join(map(str, summary['missing_ranks']))})" if summary["missing_ranks"] else ""
+    )
+    say(f"Status: {summary['status']}{missing}. Results are in {folder}")
+
+
+def _refreshed(folder: Path, world_size: int | None) -> Summary:
+    """A summary that the reference wrote counts errors in another way, so it is left as it is."""
+    is_the_references = (folder / results.SUMMARY).exists() and "metrics_ok_only" not in read_json(
+        folder / results.SUMMARY, dict
+    )
+    return (summarise if is_the_references else aggregate)(folder, world_size)
+
+
+def _runs_in(folder: Path) -> list[Path]:
+    return [path for path in sorted(folder.glob("*")) if path.is_dir() and results.rank_folders(path)]
+
+
+def _show_comparison(summaries: dict[Path, Summary]) -> None:
+    measures = list(dict.fromkeys(name for summary in summaries.values() for name in summary["metrics"]))
+    rows = [
+        [
+            _label(folder),
+            summary["status"],
+            summary["unique_record_count"],
+            *(_score(summary, name) for name in measures),
+        ]
+        for folder, summary in summaries.items()
+    ]
+    show_table(["run", "status", "episodes", *measures], rows, text_columns=2)
+
+
+def _label(folder: Path) -> str:
+    path = folder / results.RUN
+    return (read_json(path, results.Run).label if path.exists() else None) or folder.name
+
+
+def _score(summary: Summary, name: str) -> str:
+    return f"{summary['metrics'][name]:.3f}" if name in summary["metrics"] else "-"

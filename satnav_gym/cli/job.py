@@ -1,0 +1,119 @@
+"""One run of a command: its options, its task config and its output folder."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+
+from satnav_gym.config import Config, read_config
+from satnav_gym.config.loading import as_literal
+from satnav_gym.config.validation import SECTION_NAMES, refuse_near_miss
+from satnav_gym.engines import Engine
+from satnav_gym.episodes.selection import Selection
+from satnav_gym.errors import ConfigError
+
+RUN_ID = "SATNAV_RUN_ID"
+_MAX_NAME_LENGTH = 100
+
+Options = TypeVar("Options", bound=msgspec.Struct)
+
+
+class BatchOptions(msgspec.Struct):
+    """What `evaluate` and `export` share."""
+
+    offset: int
+    limit: int | None
+    rank: int
+    world_size: int
+    resume: bool
+    workers: Annotated[int, msgspec.Meta(ge=1, le=4096)]
+    engine: Literal["local", "ray"]
+    gpus_per_worker: Annotated[float, msgspec.Meta(ge=0)]
+
+    def make_selection(self) -> Selection:
+        return Selection(self.offset, self.limit, self.rank, self.world_size)
+
+    def make_engine(self) -> Engine:
+        return Engine(self.engine, self.workers, self.gpus_per_worker)
+
+
+class Job:
+    def __init__(self, config: DictConfig, swept_keys: list[str]) -> None:
+        self._config, hydra = config, HydraConfig.get()
+        self._overrides = OverridesParser.create().parse_overrides(list(hydra.overrides.task))
+        self.choices = dict(hydra.runtime.choices)
+        self.is_in_sweep = hydra.mode == RunMode.MULTIRUN
+        # The ranks of one run belong in one folder.
+        swept = {*swept_keys, *(key.lstrip("+") for key in hydra.sweeper.get("params") or ())} - {"rank"}
+        self.label = " ".join(
+            f"{each.key_or_group}={each.get_value_element_as_str()}"
+            for each in self._overrides
+            if each.key_or_group in swept
+        )
+
+    def options(self, kind: type[Options]) -> Options:
+        """The command's own keys, checked. Others may be there for interpolation, unless they look mistyped."""
+        values = {}
+        for key in self._config.keys() - {*kind.__struct_fields__, *SECTION_NAMES, "output_dir", "task_config"}:
+            refuse_near_miss(key, [*kind.__struct_fields__, *SECTION_NAMES, "output_dir", "task_config"])
+        for field in msgspec.structs.fields(kind):
+            value = self._resolved(field.name)
+            try:
+                values[field.name] = msgspec.convert(value, field.type, strict=False)
+            except msgspec.ValidationError as error:
+                raise ConfigError(f"{field.name} cannot be {value!r}: {error}") from None
+        return kind(**values)
+
+    def was_given(self, key: str) -> bool:
+        return any(override.key_or_group == key for override in self._overrides)
+
+    def task_config(self) -> Config:
+        """The preset or the user's own YAML and, over either, what the command line set."""
+        if (path := self._config.task_config) is None:
+            return read_config({name: as_literal(self._resolved(name)) for name in SECTION_NAMES})
+        if self.was_given("preset"):
+            raise ConfigError("give either preset= or task_config=, not both")
+        keys = [
+            key
+            for override in self._overrides
+            if override.key_or_group.partition(".")[0] in SECTION_NAMES
+            for key in _leaf_keys(override.key_or_group, override.value())
+        ]
+        return read_config(str(path), {key: self._resolved(key) for key in keys})
+
+    @property
+    def root_dir(self) -> Path:
+        if self._config.output_dir in (None, ""):
+            raise ConfigError("output_dir= must name a folder")
+        return Path(str(self._config.output_dir)).expanduser().absolute()
+
+    def output_dir(self, options: BatchOptions | None = None) -> Path:
+        """In a sweep, a folder named after the job's values, so that the same sweep resumes into the same one."""
+        if options and (options.resume or options.world_size > 1) and self.root_dir.name == os.environ[RUN_ID]:
+            raise ConfigError(f"{'resume=true' if options.resume else 'a run of several ranks'} needs output_dir=")
+        name = re.sub(r"[^\w.,=+-]", "_", self.label.replace(" ", ","))
+        if name != self.label.replace(" ", ",") or len(name) > _MAX_NAME_LENGTH:
+            name = f"{name[-_MAX_NAME_LENGTH:]}-{hashlib.sha256(self.label.encode()).hexdigest()[:8]}"
+        return self.root_dir / name
+
+    def _resolved(self, key: str) -> Any:
+        value = OmegaConf.select(self._config, key, throw_on_missing=True)
+        return (
+            OmegaConf.to_container(value, resolve=True, throw_on_missing=True) if OmegaConf.is_config(value) else value
+        )
+
+
+def _leaf_keys(key: str, value: Any) -> Iterator[str]:
+    if not isinstance(value, dict):
+        yield key
+        return
+    for name, item in value.items():
+        yield from _leaf_keys(f"{key}.{name}", item)

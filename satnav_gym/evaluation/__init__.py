@@ -1,0 +1,34 @@
+"""Scoring a policy on the benchmark. Nothing here imports torch."""
+
+from satnav_gym.actions import Action
+from satnav_gym.evaluation.evaluator import Evaluator
+from satnav_gym.evaluation.plan import EpisodePlan, EvaluationConfig, build_episode_plan, episode_seed
+from satnav_gym.evaluation.policies import ExpertPolicy, RandomPolicy
+from satnav_gym.evaluation.policy import (
+    BatchPolicy,
+    BatchQueuedPolicy,
+    EpisodeContext,
+    PolicyAdapter,
+    PolicyStep,
+    QueuedPolicy,
+)
+from satnav_gym.evaluation.summary import aggregate, summarise
+
+__all__ = [
+    "Action",
+    "BatchPolicy",
+    "BatchQueuedPolicy",
+    "EpisodeContext",
+    "EpisodePlan",
+    "EvaluationConfig",
+    "Evaluator",
+    "ExpertPolicy",
+    "PolicyAdapter",
+    "PolicyStep",
+    "QueuedPolicy",
+    "RandomPolicy",
+    "aggregate",
+    "build_episode_plan",
+    "episode_seed",
+    "summarise",
+]

@@ -1,0 +1,51 @@
+"""What makes two runs the same run. Only digests are stored, since settings hold local paths."""
+
+import hashlib
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from satnav_gym.config import Config, plain
+from satnav_gym.digests import digest_of, digest_of_parts, digest_of_rules
+from satnav_gym.evaluation.plan import EpisodePlan, EvaluationConfig
+
+_CHECKPOINT_KEY = re.compile(r"checkpoint|ckpt|weight|model|pretrained|adapter|lora|^path$", re.IGNORECASE)
+_CHECKPOINT_SUFFIXES = {".bin", ".ckpt", ".gguf", ".h5", ".npz", ".onnx", ".pkl", ".pt", ".pth", ".safetensors", ".zip"}
+
+
+def fingerprint(plan: EpisodePlan, settings: Config | None, config: EvaluationConfig) -> dict[str, str]:
+    """A digest for each part, so that a refusal can say which part differs."""
+    limit = None if config.limit == -1 else config.limit
+    return {
+        "episodes": digest_of_parts(episode.essence() for episode in plan.selected),
+        "task settings": digest_of([settings and digest_of_rules(settings), config.max_steps, config.base_seed]),
+        "selection": digest_of([config.split, config.offset, limit]),
+        "world size": digest_of(config.world_size),
+        "policy id": digest_of(config.policy_id),
+        "policy config or checkpoint": digest_of(_with_checkpoints_read(plain(config.policy_config), "")),
+    }
+
+
+def _with_checkpoints_read(value: Any, key: str) -> Any:
+    """A checkpoint counts by its content, so that it may move but not change. A log file that grows does not."""
+    if isinstance(value, dict):
+        return {str(name): _with_checkpoints_read(item, str(name)) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_with_checkpoints_read(item, key) for item in value]
+    if not isinstance(value, str) or not os.path.exists(name := os.path.expanduser(value)):  # noqa: PTH110, PTH111
+        return value
+    path = Path(name)
+    if path.is_file() and (_CHECKPOINT_KEY.search(key) or path.suffix.lower() in _CHECKPOINT_SUFFIXES):
+        return _digest_of_file(path)
+    if path.is_dir() and _CHECKPOINT_KEY.search(key):
+        files = (
+            file for file in sorted(path.rglob("*")) if file.suffix.lower() in _CHECKPOINT_SUFFIXES and file.is_file()
+        )
+        return {file.relative_to(path).as_posix(): _digest_of_file(file) for file in files} or value
+    return value
+
+
+def _digest_of_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,66 @@
+"""What goes into a record: plain values, and no local path."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from satnav_gym.sim.simulator import AgentState
+
+SCHEMA_VERSION = 1
+
+Record = dict[str, Any]
+
+# A quoted path may hold spaces anywhere. A bare one may too, in a folder's name that a slash soon follows.
+_ROOT = r"(?:(?:~|\.{1,2})?/|[A-Za-z]:[\\/]|\\\\)"
+_QUOTED_PATH = re.compile(rf"""(?<=['"]){_ROOT}[^'"\n]*[\\/](?=[^'"\n]*['"])""")
+_NAME = r"""[^\s\\/'",;:]+"""
+_BARE_PATH = re.compile(
+    rf"(?<![\w/.]){_ROOT}(?:{_NAME}(?<!\.\w{{3}})(?: {_NAME}){{0,3}}[\\/]+|{_NAME}[\\/]+)*(?={_NAME})"
+)
+_RELATIVE_PATH = re.compile(r"(?<![\w/.:-])(?:[\w.-]+/)+(?=[\w.-]+\.[A-Za-z]\w*)")
+_URL = re.compile(r"(\b(?!file:)[a-z][a-z0-9+]+://\S+)")
+
+
+def without_paths(text: str) -> str:
+    """Each path cut to its file's name, since result files get shared.
+
+    >>> without_paths("No such file: '/home/me/my runs/best.pt', 3/4 done")
+    "No such file: 'best.pt', 3/4 done"
+    """
+    parts = _URL.split(text.replace("file://", ""))
+    for index in range(0, len(parts), 2):
+        for pattern in (_QUOTED_PATH, _BARE_PATH, _RELATIVE_PATH):
+            parts[index] = pattern.sub("", parts[index])
+    return "".join(parts)
+
+
+def recordable(value: Any) -> Any:
+    """A JSON-ready copy of anything that a policy reports. Paths are cut, and other text stays as it is."""
+    if isinstance(value, str):
+        value = value.encode(errors="replace").decode()
+        return Path(value).name if value.startswith("/") and os.path.lexists(value) else value
+    if value is None or type(value) in (bool, int, float):
+        return value
+    if isinstance(value, Mapping):
+        return {str(recordable(key)): recordable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [recordable(item) for item in value]
+    if isinstance(value, os.PathLike):
+        return Path(value).name
+    return recordable(value.tolist() if hasattr(value, "tolist") else str(value))
+
+
+def scalar_metrics(metrics: Mapping[str, Any]) -> dict[str, float]:
+    return {name: float(value) for name, value in metrics.items() if isinstance(value, int | float | np.number)}
+
+
+def state_record(state: AgentState) -> dict[str, Any]:
+    return {"position": list(map(float, state.position)), "rotation": float(state.rotation)}
+
+
+def error_record(error: Exception, code: str) -> dict[str, str]:
+    return {"type": type(error).__name__, "code": code, "message": recordable(without_paths(str(error)))}

@@ -1,0 +1,129 @@
+"""A folder of results: who may write to it, and how its records are stored and read."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from satnav_gym.errors import OutputError
+from satnav_gym.evaluation.records import SCHEMA_VERSION, Record
+from satnav_gym.files import exclusively, read_json, write_json
+
+RUN, SUMMARY, EPISODES, DONE = "run.json", "summary.json", "episodes.jsonl", "done.json"
+
+
+class Run(msgspec.Struct, kw_only=True):
+    """What all the ranks of a run share."""
+
+    schema_version: int = SCHEMA_VERSION
+    split: str
+    policy_id: str
+    label: str | None = None
+    world_size: int
+    expected_episode_count: int
+    measures: list[str]
+    fingerprint: dict[str, str]
+
+
+class Outcome(msgspec.Struct):
+    """The part of a record that a summary needs."""
+
+    episode_key: str
+    status: str
+    metrics: dict[str, Any] | None = None
+    episode: dict[str, Any] | None = None
+    error: dict[str, Any] | None = None
+    schema_version: int = SCHEMA_VERSION
+
+
+def rank_folder(folder: Path, rank: int) -> Path:
+    return folder / f"rank_{rank:05d}"
+
+
+def rank_folders(folder: Path) -> dict[int, Path]:
+    return {int(path.name[5:]): path for path in sorted(folder.glob("rank_" + "[0-9]" * 5))}
+
+
+def read_outcomes(rank_folder: Path) -> Iterator[Outcome]:
+    """A last line that a kill cut short is left out."""
+    path = rank_folder / EPISODES
+    if not path.exists():
+        return
+    with path.open("rb") as file:
+        for number, line in enumerate(file, start=1):
+            try:
+                # The standard parser, since the reference writes NaN and Infinity.
+                outcome = msgspec.convert(json.loads(line), Outcome) if line.strip() else None
+            except (ValueError, msgspec.ValidationError) as error:
+                if not line.endswith(b"\n"):
+                    return
+                raise OutputError(f"{path}, line {number}: {error}; delete the line, and resume") from None
+            if outcome and outcome.schema_version > SCHEMA_VERSION:
+                raise OutputError(f"{path} has schema version {outcome.schema_version}; upgrade satnav_gym")
+            if outcome:
+                yield outcome
+
+
+@contextmanager
+def recording(
+    folder: Path, run: Run, rank: int, expected: int, resume: bool
+) -> Iterator[tuple[set[str], Callable[[Record], None]]]:
+    """Claim a rank's folder. Gives the keys that need no flying, and a function that stores a record."""
+    mine = rank_folder(folder, rank)
+    with exclusively(folder / ".lock", wait_s=60):
+        _join(folder, run, resume)
+    with exclusively(mine / ".lock"):
+        path = mine / EPISODES
+        if not resume and ((mine / DONE).exists() or (path.exists() and path.stat().st_size)):
+            raise OutputError(f"{folder} already holds results; pass resume=true, or choose another output_dir")
+        _drop_torn_line(path)
+        statuses = [(outcome.episode_key, outcome.status) for outcome in read_outcomes(mine)]
+        for stale in (folder / SUMMARY, mine / DONE):
+            stale.unlink(missing_ok=True)
+
+        with path.open("ab") as file:
+
+            def store(record: Record) -> None:
+                file.write(msgspec.json.encode(record) + b"\n")
+                file.flush()
+                statuses.append((record["episode_key"], record["status"]))
+
+            yield {key for key, status in dict(statuses).items() if status == "ok"}, store
+
+        errors = sum(status != "ok" for status in dict(statuses).values())
+        counts = {"expected_count": expected, "record_count": len(statuses), "error_count": errors}
+        status = "completed_with_errors" if errors else "complete"
+        write_json(mine / DONE, {"schema_version": SCHEMA_VERSION, "rank": rank, "status": status} | counts)
+
+
+def _join(folder: Path, run: Run, resume: bool) -> None:
+    """Begin a run in the folder, or check that the run already there is this one."""
+    if (folder / RUN).exists():
+        stored = read_json(folder / RUN, Run)
+        differing = [part for part, digest in run.fingerprint.items() if stored.fingerprint.get(part) != digest]
+        if not differing:
+            return
+        if not _is_abandoned(folder):
+            advice = "cannot resume" if resume else "choose another output_dir"
+            raise OutputError(f"{folder} holds a run with other {', '.join(differing)}; {advice}")
+    elif rank_folders(folder) or (folder / SUMMARY).exists():
+        raise OutputError(f"{folder} holds results with no fingerprint to check; choose another output_dir")
+    write_json(folder / RUN, run)
+
+
+def _is_abandoned(folder: Path) -> bool:
+    """A single rank that ended before its first record, as from a mistyped policy, does not use the folder up."""
+    only = rank_folder(folder, 0)
+    if read_json(folder / RUN, Run).world_size > 1 or not (only / EPISODES).exists():
+        return False
+    with exclusively(only / ".lock"):
+        return not (only / EPISODES).stat().st_size
+
+
+def _drop_torn_line(path: Path) -> None:
+    if path.exists():
+        with path.open("r+b") as file:
+            file.truncate(sum(len(line) for line in file if line.endswith(b"\n")))

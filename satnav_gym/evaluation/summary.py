@@ -1,0 +1,104 @@
+"""From a folder of records, ours or the reference's, to its scores."""
+
+import math
+import os
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from satnav_gym.errors import OutputError
+from satnav_gym.evaluation import results
+from satnav_gym.evaluation.records import SCHEMA_VERSION
+from satnav_gym.evaluation.results import Outcome, Run
+from satnav_gym.files import read_json, write_json
+
+Summary = dict[str, Any]
+
+_RATES = ("success", "oracle_success")
+# An episode that ended in an error scores zero on these. Leaving it out would reward a policy for crashing.
+_SCORES = (*_RATES, "spl", "ndtw", "sdtw")
+_Z_95 = statistics.NormalDist().inv_cdf(0.975)
+
+
+def aggregate(output_dir: str | os.PathLike[str], world_size: int | None = None) -> Summary:
+    """Summarise a run, and write its `summary.json`."""
+    summary = summarise(output_dir, world_size)
+    write_json(Path(output_dir) / results.SUMMARY, summary)
+    return summary
+
+
+def summarise(output_dir: str | os.PathLike[str], world_size: int | None = None) -> Summary:
+    """`world_size` is for the reference's folders, which do not say how many ranks there should be."""
+    folder = Path(output_dir)
+    ranks = results.rank_folders(folder)
+    run = read_json(folder / results.RUN, Run) if (folder / results.RUN).exists() else None
+    if not ranks and not run:
+        raise OutputError(f"{folder} holds no results")
+    # Before the records, so that a rank that finishes meanwhile is not taken as whole.
+    finished = {
+        rank: read_json(path / results.DONE, dict) for rank, path in ranks.items() if (path / results.DONE).exists()
+    }
+    outcomes = [outcome for path in ranks.values() for outcome in results.read_outcomes(path)]
+    latest = sorted({outcome.episode_key: outcome for outcome in outcomes}.values(), key=lambda each: each.episode_key)
+
+    world_size = run.world_size if run else world_size or max(ranks) + 1
+    expected = run.expected_episode_count if run else sum(done.get("expected_count", 0) for done in finished.values())
+    missing_ranks = [rank for rank in range(world_size) if rank not in finished]
+    errors = [outcome for outcome in latest if outcome.status != "ok"]
+    status = "completed_with_errors" if errors else "complete"
+    measures = list(
+        dict.fromkeys([*(run.measures if run else ()), *(name for each in latest for name in each.metrics or ())])
+    )
+    by_type = defaultdict(list)
+    for outcome in latest:
+        by_type[str((outcome.episode or {}).get("trajectory_type") or "unknown")].append(outcome)
+    return {
+        "schema_version": SCHEMA_VERSION,
+        "status": "incomplete" if missing_ranks or len(latest) < expected else status,
+        "missing_ranks": missing_ranks,
+        "expected_episode_count": expected,
+        "record_count": len(outcomes),
+        "unique_record_count": len(latest),
+        "ok_episode_count": len(latest) - len(errors),
+        "error_episode_count": len(errors),
+        "errors_by_code": dict(Counter(str((outcome.error or {}).get("code", "unknown")) for outcome in errors)),
+        **_scores(latest, measures),
+        "metrics_ok_only": _scores([outcome for outcome in latest if outcome.status == "ok"], measures)["metrics"],
+        "by_trajectory_type": {
+            name: {"episode_count": len(group)} | _scores(group, measures) for name, group in sorted(by_type.items())
+        },
+    }
+
+
+def _scores(outcomes: Sequence[Outcome], measures: Sequence[str]) -> dict[str, Any]:
+    means, intervals = {}, {}
+    for name in measures:
+        values = [
+            (each.metrics or {}).get(name) if each.status == "ok" else 0.0 if name in _SCORES else None
+            for each in outcomes
+        ]
+        if numbers := [value for value in values if isinstance(value, int | float) and math.isfinite(value)]:
+            means[name] = statistics.fmean(numbers)
+            intervals[name] = _interval(name, numbers, means[name])
+    return {"metrics": means, "intervals_95": intervals}
+
+
+def _interval(name: str, values: list[float], mean: float) -> list[float] | None:
+    """Wilson's for a rate, which stays honest at 0% and 100%; otherwise Student's."""
+    count = len(values)
+    if name in _RATES:
+        spread = _Z_95**2 / count
+        centre, half = (
+            (mean + spread / 2) / (1 + spread),
+            math.sqrt(spread * (mean * (1 - mean) + spread / 4)) / (1 + spread),
+        )
+    elif count > 1:
+        from scipy.special import stdtrit  # slow to import
+
+        variance = math.fsum((value - mean) ** 2 for value in values) / (count - 1)
+        centre, half = mean, float(stdtrit(count - 1, 0.975)) * math.sqrt(variance / count)
+    else:
+        return None
+    return [max(centre - half, 0.0), min(centre + half, 1.0 if name in _SCORES else math.inf)]

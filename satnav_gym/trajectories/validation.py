@@ -1,0 +1,132 @@
+"""Everything that is wrong with a dataset, found without rendering a frame."""
+
+import glob
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from satnav_gym.config import Config, ConfigSource, read_config, schema
+from satnav_gym.episodes import SatNavDataset, VLNEpisode
+from satnav_gym.episodes.dataset import BUNDLED_SPLITS, require_episodes
+from satnav_gym.errors import EpisodeError, MissingFileError, SceneError
+from satnav_gym.trajectories.pilot import NOT_NAVIGABLE, Pilot
+
+
+class Problem(NamedTuple):
+    kind: str
+    message: str
+
+
+class Group(NamedTuple):
+    split: str
+    scene_id: str
+    trajectory_type: str
+
+
+@dataclass
+class Findings:
+    problems: list[Problem] = field(default_factory=list)
+    episodes: Counter[Group] = field(default_factory=Counter)
+    bad_episodes: Counter[Group] = field(default_factory=Counter)
+
+
+def validate(
+    config: ConfigSource = None,
+    splits: Iterable[str] | None = None,
+    on_progress: Callable[[int, int], None] | None = None,
+) -> Findings:
+    """Check these splits or, by default, every split that `DATASET.DATA_PATH` can name."""
+    settings, findings = read_config(config), Findings()
+    for split in _find_splits(settings.dataset) if splits is None else splits:
+        try:
+            dataset = SatNavDataset(
+                msgspec.structs.replace(settings.dataset, split=split),
+                on_bad_episode=lambda error, split=split: findings.problems.append(  # type: ignore[misc]
+                    Problem("malformed episode", f"{split}: {error}" if split else str(error))
+                ),
+            )
+            require_episodes(dataset)
+        except (EpisodeError, MissingFileError) as error:
+            findings.problems.append(Problem("unusable episode file", str(error)))
+            continue
+        for done, (episode, problems) in enumerate(_check_dataset(settings, dataset), start=1):
+            group = Group(dataset.split, episode.scene_id, episode.trajectory_type or "unknown")
+            findings.episodes[group] += 1
+            findings.bad_episodes[group] += bool(problems)
+            findings.problems += problems
+            if on_progress:
+                on_progress(done, len(dataset))
+    findings.problems = list(dict.fromkeys(findings.problems))  # a bad scene is one problem, however many fly it
+    return findings
+
+
+def _find_splits(section: schema.Dataset) -> list[str | None]:
+    if section.data_path is None:
+        return list(BUNDLED_SPLITS) if section.scenes_dir is None else [None]
+    first, *rest = str(Path(section.data_path).expanduser().absolute()).split("{split}")
+    if not rest:
+        return [section.split]
+    pattern = re.escape(first) + "([^/]+)" + r"\1".join(map(re.escape, rest))
+    paths = sorted(glob.glob("*".join(map(glob.escape, (first, *rest)))))  # noqa: PTH207
+    found = [match[1] for path in paths if (match := re.fullmatch(pattern, path))]
+    if section.split:
+        return list(dict.fromkeys([section.split, *found]))
+    return [*found] or ["*"]  # which no file has, and so is reported
+
+
+def _check_dataset(config: Config, dataset: SatNavDataset) -> Iterator[tuple[VLNEpisode, list[Problem]]]:
+    by_scene = defaultdict(list)
+    for episode in dataset.episodes:
+        by_scene[episode.scene_id].append(episode)
+    with closing(Pilot(config, dataset.scenes_dir)) as pilot:
+        for scene_id, episodes in by_scene.items():
+            scene_problems = _check_scene(pilot, scene_id)
+            for episode in episodes:
+                try:
+                    yield episode, scene_problems or list(_check_episode(pilot, episode))
+                except SceneError as error:
+                    scene_problems = [Problem("unreadable scene", str(error))]
+                    yield episode, scene_problems
+
+
+def _check_scene(pilot: Pilot, scene_id: str) -> list[Problem]:
+    try:
+        pilot.task.backend.probe(scene_id)
+    except MissingFileError as error:
+        return [Problem("missing scene", str(error))]
+    except SceneError as error:
+        return [Problem("unreadable scene", str(error))]
+    return []
+
+
+def _check_episode(pilot: Pilot, episode: VLNEpisode) -> Iterator[Problem]:
+    try:
+        obstacle = pilot.obstacle(episode)
+    except EpisodeError as error:
+        obstacle = str(error)
+    if obstacle == NOT_NAVIGABLE:
+        swapped = np.array([[*episode.start_position[1::-1], episode.start_position[2]]], np.float64)
+        is_swapped = (
+            pilot.task.config.simulator.type == "satsim" and pilot.task.backend.screen(episode.scene_id, swapped)[0]
+        )
+        hint = "; latitude and longitude look swapped, and the order is [lon, lat, alt]" if is_swapped else ""
+        yield Problem("start not navigable", f"{episode.episode_key}: start_position {episode.start_position}{hint}")
+        return
+    mission = pilot.task.mission(0)
+    route = np.vstack((mission.route, mission.goal))
+    route[:, 2] = mission.pose[2]  # the agent's altitude never changes
+    if not pilot.task.backend.are_navigable(0, route):
+        first = next(
+            index for index in range(len(route)) if not pilot.task.backend.are_navigable(0, route[index : index + 1])
+        )
+        where = "the goal" if first == len(route) - 1 else f"point {first} of the route"
+        yield Problem("route leaves the imagery", f"{episode.episode_key}: {where} is not navigable")
+    if obstacle:
+        yield Problem("expert cannot finish", f"{episode.episode_key}: {obstacle}")
