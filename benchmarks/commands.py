@@ -71,8 +71,8 @@ def main():
     )
     workload.dataset(4000)
     pillow = ("four-stage and Pillow", in_scratch(baselines.four_stage_export, scene, poses))
-    for count in (20, 400):
-        report.ratio(f"Export, {count} episodes, a frame", in_scratch(export, count), *pillow, floor=10)
+    for count in (100, 1780):  # the second is as many as a scene of the benchmark has to train on
+        report.ratio(f"Export, {count:,} episodes, a frame", in_scratch(export, count), *pillow, floor=10)
 
     (short_s, short_mb), (long_s, long_mb) = (in_scratch(evaluator, count) for count in (100, 1000))
     report.ratio(

@@ -6,6 +6,7 @@ import sys
 import time
 from pathlib import Path
 
+from rich import box
 from rich.console import Console
 from rich.table import Table
 
@@ -38,21 +39,21 @@ def peak_memory_mb():
     return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
 
 
-def microseconds(duration_s):
+def duration(duration_s):
+    if duration_s >= 1:
+        return f"{duration_s:.1f} s"
     return f"{duration_s * 1e6:,.{1 if duration_s < 1e-4 else 0}f} µs"
 
 
 class Report:
     def __init__(self, title):
-        self._table = Table("Case", "Measured", "Baseline", "Ratio", "Floor", title=title)
+        self._table = Table("Case", "Measured", "Baseline", "Ratio", "Floor", title=title, box=box.MARKDOWN)
 
     def ratio(self, case, ours_s, baseline, baseline_s, floor=None):
         """How many times faster than the baseline."""
         ratio = baseline_s / ours_s
         verdict = "" if floor is None else f"{floor:g}x: {'met' if ratio >= floor else 'MISSED'}"
-        self._table.add_row(
-            case, microseconds(ours_s), f"{baseline}, {microseconds(baseline_s)}", f"{ratio:.2f}x", verdict
-        )
+        self._table.add_row(case, duration(ours_s), f"{baseline}, {duration(baseline_s)}", f"{ratio:.2f}x", verdict)
 
     def limit(self, case, value, limit, unit):
         verdict = f"at most {limit:,.0f}: {'met' if value <= limit else 'MISSED'}"

@@ -34,11 +34,15 @@ LAYOUTS = {
 
 
 def main():
-    report, (flights, poses) = Report("First touch by layout"), workload.expert_flights(20)
+    report = Report("First touch by layout")
     for name, profile in LAYOUTS.items():
         path = workload.large_scene(name, **profile)
-        flown = poses[: sum(len(actions) for _, actions in flights[:3])] if "utm" in name else poses  # a warp is slow
-        baseline_s = in_clean_process(baselines.four_stage, path, flown, repeats=1)
-        ours_s = in_clean_process(first_touch, flights[:3] if "utm" in name else flights, scene=name)
-        report.ratio("plain-strips" if name == "large" else name, ours_s, "four-stage", baseline_s, floor=5)
+        # A warp is too slow for more episodes. A compressed strip is decoded once, so its cost shrinks with more.
+        for count in (
+            (3,) if "crs" in profile else (20, 100) if "compress" in profile and "tiled" not in profile else (20,)
+        ):
+            flights, poses = workload.expert_flights(count)
+            baseline_s = in_clean_process(baselines.four_stage, path, poses, repeats=1)
+            case = f"{'plain-strips' if name == 'large' else name}, {count} episodes"
+            report.ratio(case, in_clean_process(first_touch, flights, scene=name), "four-stage", baseline_s, floor=5)
     report.show()

@@ -51,7 +51,7 @@ def action_id(action: Any) -> int:
 
 def action_ids(actions: Any, count: int) -> np.ndarray:
     """A batch of actions as a new int64 array."""
-    array = np.asarray(actions, object if isinstance(actions, list | tuple) else None)
+    array = np.asarray(actions, object if isinstance(actions, (list, tuple)) else None)
     if array.shape != (count,):
         raise ActionError(f"expected {count} actions, one for each env, not an array of shape {array.shape}")
     # Two bits hold an action, and a negative number has higher ones set.

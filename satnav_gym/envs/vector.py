@@ -237,7 +237,7 @@ class SatNavVectorEnv(VectorEnv):
         if self._fleet.text:
             identities = [self._fleet.identity(env) if is_in else {} for env, is_in in enumerate(mask)]
             infos |= {key: np.array([each.get(key) for each in identities], object) for key in IDENTITY_KEYS}
-        return infos | {"_" + key: mask.copy() for key in infos}
+        return infos | {f"_{key}": mask.copy() for key in infos}
 
 
 def _autoreset_mode(mode: AutoresetMode | str) -> AutoresetMode:

@@ -1,5 +1,6 @@
 """From the pieces that tiles lack to as few reads of their scenes as will do."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -40,12 +41,9 @@ def plan_reads(wanted: Iterable[tuple[Place, np.ndarray, np.ndarray]]) -> Iterat
 
     for (scene, level, top, bottom), parts in bands.items():
         groups: list[list[_Part]] = []
+        widest = math.inf if scene.raster.decodes_whole_rows else _MAX_READ_PX >> level
         for part in sorted(parts, key=lambda part: part[:2]):
-            if (
-                groups
-                and part.left <= groups[-1][-1].right
-                and part.right - groups[-1][0].left <= _MAX_READ_PX >> level
-            ):
+            if groups and part.left <= groups[-1][-1].right and part.right - groups[-1][0].left <= widest:
                 groups[-1].append(part)
             else:
                 groups.append([part])

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import threading
 import weakref
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from satnav_gym.imagery import tiles
 from satnav_gym.imagery.filling import Place, plan_reads
+from satnav_gym.imagery.memory import Reserve
 from satnav_gym.imagery.scene import Scene
 from satnav_gym.threads import Threads
 
@@ -85,6 +87,7 @@ class TilePool:
     def fill(self, wanted_tiles: np.ndarray, wanted_pieces: np.ndarray, threads: Threads) -> None:
         """Read these pieces of these tiles, for as many of the tiles as the pool holds."""
         wanted_tiles, wanted_pieces = wanted_tiles[: len(self.slots)], wanted_pieces[: len(self.slots)]
+        wanted_tiles, wanted_pieces = self._with_whole_rows(wanted_tiles, wanted_pieces)
         slots = self._claim_slots(wanted_tiles)
         missing = wanted_pieces & ~self.slots["filled"][slots]
         places, pixels = (map(self._place, wanted_tiles.tolist()), (self.pixels[slot] for slot in slots.tolist()))
@@ -94,9 +97,9 @@ class TilePool:
     def _allocate(self, capacity: int) -> None:
         self.directory[:] = ABSENT
         self._slots_in_use = self._sized_for_users = 0
-        # The system commits these pages only as they are written.
         self.slots = np.zeros(capacity, SLOT)
-        self.pixels = np.empty((capacity, tiles.TILE_HEIGHT, tiles.TILE_WIDTH, 3), np.uint8)
+        self._reserve = Reserve((capacity, tiles.TILE_HEIGHT, tiles.TILE_WIDTH, 3))
+        self.pixels = self._reserve.array
 
     def _number_tiles(self, scene: Scene) -> tuple[Scene, int]:
         first_tile, raster = len(self.directory), scene.raster
@@ -106,6 +109,23 @@ class TilePool:
         self.directory = np.append(self.directory, np.full(offset + columns * rows, ABSENT, np.int32))
         return scene, first_tile
 
+    def _with_whole_rows(self, wanted_tiles: np.ndarray, wanted_pieces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A compressed strip decodes from edge to edge however little of it is wanted, so keep what fits of it."""
+        rows: dict[range, np.ndarray] = {}
+        for tile, pieces in zip(wanted_tiles.tolist(), wanted_pieces, strict=True):
+            first_tile, columns, level, scene = self._level_of(tile)
+            if scene.raster.decodes_whole_rows:
+                first = tile - (tile - first_tile) % columns
+                row = range(first, first + columns)
+                rows[row] = rows.get(row, 0) | np.where(pieces, tiles.whole_piece_row(level), 0)
+        if not rows:
+            return wanted_tiles, wanted_pieces
+        wanted = dict(zip(wanted_tiles.tolist(), wanted_pieces, strict=True))
+        for row, pieces in rows.items():
+            if len(wanted) + len(row) <= len(self.slots) // 2:
+                wanted |= dict.fromkeys(row, pieces)
+        return np.array(list(wanted)), np.array(list(wanted.values()))
+
     def _claim_slots(self, wanted_tiles: np.ndarray) -> np.ndarray:
         """A slot for each tile: its own, or else an unused one, or else the one used longest ago."""
         slots, last_used = self.directory[wanted_tiles], self.slots["last_used"]
@@ -114,6 +134,7 @@ class TilePool:
         last_used[slots[~is_new]] = self.clock
         new_tiles = wanted_tiles[is_new]
         claimed = np.arange(self._slots_in_use, min(self._slots_in_use + len(new_tiles), len(self.slots)))
+        self._reserve.commit(self._slots_in_use, len(claimed))
         if shortfall := len(new_tiles) - len(claimed):
             evicted = np.argpartition(last_used[: self._slots_in_use], shortfall - 1)[:shortfall]
             self.directory[self.slots["tile"][evicted]] = ABSENT
@@ -124,9 +145,11 @@ class TilePool:
         self.directory[new_tiles] = slots[is_new] = claimed
         return slots
 
+    def _level_of(self, tile: int) -> _Level:
+        return self._levels[bisect.bisect_right(self._levels, tile, key=attrgetter("first_tile")) - 1]
+
     def _place(self, tile: int) -> Place:
-        index = bisect.bisect_right(self._levels, tile, key=lambda level: level.first_tile) - 1
-        first_tile, columns, level, scene = self._levels[index]
+        first_tile, columns, level, scene = self._level_of(tile)
         return Place(scene, level, *divmod(tile - first_tile, columns))
 
 

@@ -33,6 +33,7 @@ class Raster:
             self._palette = _palette(dataset)
             # A mosaic is black where it has no source, and seldom says so.
             self._nodata = 0 if dataset.nodata is None and dataset.driver == "VRT" else dataset.nodata
+            self.decodes_whole_rows = bool(dataset.compression) and dataset.block_shapes[0][1] >= dataset.width
             self._is_uncompressed_tiff = dataset.driver == "GTiff" and not dataset.compression
             # GDAL's own mask misses an alpha band that is not the fourth.
             alpha = ColorInterp.alpha

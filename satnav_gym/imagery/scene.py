@@ -33,15 +33,18 @@ class Scene:
     def read(self, level: int, window: Window, out: np.ndarray) -> None:
         """Fill `out` with a window of one level. Edge pixels repeat past the raster."""
         inside = window.clamped(level_side(self.raster.width, level), level_side(self.raster.height, level))
-        if inside != window:
-            pixels = np.empty((*inside.shape, 3), np.uint8)
-            self.read(level, inside, pixels)
-            pixels = pixels.take(np.arange(window.left, window.right) - inside.left, axis=1, mode="clip")
-            out[:] = pixels.take(np.arange(window.top, window.bottom) - inside.top, axis=0, mode="clip")
-        elif level == 0:
-            self.raster.read_rgb(window, out)
+        # Where that part goes. For a window wholly outside, it is the nearest row or column.
+        height, width = inside.shape
+        top = min(max(inside.top - window.top, 0), len(out) - height)
+        left = min(max(inside.left - window.left, 0), out.shape[1] - width)
+        rows = out[top : top + height]
+        if level:
+            self._read_boxes(level, inside, rows[:, left : left + width])
         else:
-            self._read_boxes(level, window, out)
+            self.raster.read_rgb(inside, rows[:, left : left + width])
+        if inside != window:
+            rows[:, :left], rows[:, left + width :] = rows[:, left, None], rows[:, left + width - 1, None]
+            out[:top], out[top + height :] = rows[0], rows[-1]
 
     def _read_boxes(self, level: int, window: Window, out: np.ndarray) -> None:
         source = Window(*(edge << level for edge in window)).clamped(self.raster.width, self.raster.height)

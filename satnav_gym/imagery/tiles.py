@@ -44,6 +44,10 @@ def piece_bits(first_column: int, last_column: int) -> int:
     return (2 << last_column) - (1 << first_column)
 
 
+def whole_piece_row(level: int) -> int:
+    return piece_bits(0, (TILE_WIDTH - 1) >> piece_shift(level))
+
+
 def piece_windows(pieces: np.ndarray, level: int) -> Iterator[Window]:
     """The tile's pixels that a set of pieces covers, as one window for each run of neighbours in a row."""
     side = 1 << piece_shift(level)

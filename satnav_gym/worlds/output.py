@@ -1,6 +1,5 @@
 """The files of a generated dataset."""
 
-import re
 import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -14,6 +13,7 @@ import rasterio
 import yaml
 from rasterio.transform import Affine
 
+from satnav_gym.config.loading import as_literal
 from satnav_gym.errors import ConfigError
 from satnav_gym.files import replacing
 from satnav_gym.worlds.features import Frame
@@ -66,16 +66,11 @@ def write_task(folder: Path, settings: dict[str, Any], scenes_dir: Path | None) 
     dataset = {
         "SPLIT": "train",
         "DATA_PATH": f"${{satnav.here:{EPISODES}}}/{{split}}.json",
-        "SCENES_DIR": _literal(str(scenes_dir)) if scenes_dir else f"${{satnav.here:{SCENES}}}",
+        "SCENES_DIR": as_literal(str(scenes_dir)) if scenes_dir else f"${{satnav.here:{SCENES}}}",
     }
     text = yaml.safe_dump({"DATASET": dataset} | settings, sort_keys=False, allow_unicode=True, width=10_000)
     with replacing(folder / TASK) as path:
         path.write_text(f"# The expert solved every episode under these settings.\n{text}", encoding="utf-8")
-
-
-def _literal(text: str) -> str:
-    """Text in which OmegaConf sees no interpolation."""
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
 
 
 def write_scene(path: Path, picture: np.ndarray, frame: Frame) -> None:

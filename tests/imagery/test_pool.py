@@ -135,6 +135,18 @@ def test_a_frame_reads_only_its_surroundings_and_only_once(world, closing, pixel
     assert sum(pixels_read) == total
 
 
+@pytest.mark.parametrize("size", [32, 200])
+def test_a_compressed_strip_is_decoded_once_for_its_whole_width(world, closing, pixels_read, size):
+    pixels = noise(400, 3000)
+    world.scene(pixels=pixels, pixel_m=0.5, compress="deflate")
+    world.scene("plain", pixels=pixels, pixel_m=0.5)
+    simulator, east = closing(satsim(world.folder, size)), [[*world.at(600, 0), 0]]
+    shoot(simulator, [[*world.at(-600, 0), 0]])
+    reads, frames = len(pixels_read), shoot(simulator, east)
+    assert len(pixels_read) == reads
+    assert np.array_equal(frames, shoot(simulator, east, "plain"))
+
+
 def test_the_tile_used_longest_ago_is_evicted(world, closing, pixels_read):
     world.scene(side_m=1600)
     simulator = closing(satsim(world.folder, 32, cache_mb=3.5 * TILE_BYTES / 2**20 + 0.1))

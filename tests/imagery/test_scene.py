@@ -28,6 +28,12 @@ def test_a_level_is_the_rounded_mean_of_boxes_and_its_edges_repeat(world, level)
     assert np.array_equal(read(scene, level, Window(-2, -2, len(columns) + 2, len(rows) + 2)), expected)
 
 
+def test_a_window_wholly_outside_is_the_nearest_edge(world):
+    scene = Scene(world.scene(pixels=(pixels := noise(9, 9))))
+    assert np.array_equal(read(scene, 0, Window(-8, 2, -5, 6)), pixels[2:6, [0] * 3])
+    assert np.array_equal(read(scene, 0, Window(20, 30, 22, 32)), pixels[[8] * 2][:, [8] * 2])
+
+
 def test_a_files_own_overviews_are_ignored(world):
     path, window = world.scene(), Window(0, 0, 100, 100)
     expected = read(Scene(path), 2, window)
