@@ -48,6 +48,19 @@ def random_policy(size):
     return replay(np.random.default_rng(0).integers(0, 4, (STEPS, 64)), size, num_threads=1)
 
 
+def roam(size, scenes):
+    """Ever new episodes, once the cache has filled."""
+    envs = gym.make_vec("SatNav-v0", 64, image_size=size, **workload.dataset(4000, scenes))
+    envs.reset(seed=0)
+
+    def fly():
+        for _ in range(2 * STEPS):
+            envs.step(envs.expert_action())
+
+    fly()
+    return seconds(fly) / (2 * STEPS * 64)
+
+
 def soak():
     """Memory, threads and open files after a million steps that fill the cache, and after a million more."""
     envs, process, readings = make(64, 84), psutil.Process(), []
@@ -75,9 +88,7 @@ def main():
         async_s = in_clean_process(replay, record(8)[0], size, vectorization_mode="async")
         report.ratio(f"{size} px, async, 8 envs", async_s, *opencv)
         scenes = workload.scene_names(7)  # 4.4 GB, against the default 1,024 MB
-        report.ratio(
-            f"{size} px, scenes of 4x the cache", in_clean_process(replay, actions, size, 3, scenes=scenes), *opencv
-        )
+        report.ratio(f"{size} px, scenes of 4x the cache", in_clean_process(roam, size, scenes), *opencv)
 
     smallest_s = in_clean_process(replay, record(8, 400)[0], 84)
     for count in (64, 256, 1024):

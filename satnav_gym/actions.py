@@ -32,6 +32,8 @@ def action_id(action: Any) -> int:
     >>> action_id({"action": "TURN_LEFT"})
     2
     """
+    if type(action) is int and 0 <= action < len(ACTION_NAMES):
+        return action
     if isinstance(action, str):
         if action in ACTION_NAMES:
             return ACTION_NAMES.index(action)

@@ -24,6 +24,8 @@ def run(job: Job) -> None:
             nonlocal done
             show_progress(done := done + count, options.episodes)
 
+        if options.scene is None:
+            say(f"Drawing {options.towns} town(s), at about 10 s each")
         counts = generate(folder, config=job.task_config(), on_progress=on_progress, **msgspec.structs.asdict(options))
     say(f"Wrote {', '.join(f'{count:,} {split}' for split, count in counts.items())} episodes. To fly them:")
     say(f'  gym.make("SatNav-v0", config={str(folder / "task.yaml")!r})')

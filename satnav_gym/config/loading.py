@@ -19,6 +19,8 @@ from satnav_gym.errors import ConfigError, MissingFileError
 
 ConfigSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | DictConfig | Config | None
 
+MAX_FILE_BYTES = 2**20
+
 _yaml_folder: ContextVar[Path | None] = ContextVar("yaml_folder", default=None)
 
 
@@ -67,6 +69,8 @@ def read_config(
         return msgspec.structs.replace(config, foreign=_unknown_keys(plain(tree) | sections, plain(config)))
     except OmegaConfBaseException as error:
         raise ConfigError(f"{where}{error.full_key}: {str(error).splitlines()[0]}") from None
+    except RecursionError:
+        raise ConfigError(f"{where}its sections nest too deep: the limit is about 50") from None
     except (ConfigError, yaml.YAMLError) as error:
         raise ConfigError(f"{where}{error}") from None
     finally:
@@ -76,6 +80,8 @@ def read_config(
 def _load_yaml(path: Path) -> DictConfig:
     if not path.is_file():
         raise MissingFileError(f"{path}: no such config file")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise ConfigError(f"a config is at most {MAX_FILE_BYTES >> 20} MiB; is this an episode file?")
     with path.open("rb") as file:  # given bytes, PyYAML reads a byte-order mark itself
         try:
             tree = OmegaConf.load(file)

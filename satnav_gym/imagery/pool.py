@@ -15,6 +15,7 @@ from satnav_gym.imagery import tiles
 from satnav_gym.imagery.filling import Place, plan_reads
 from satnav_gym.imagery.memory import Reserve
 from satnav_gym.imagery.scene import Scene
+from satnav_gym.jit import compiled
 from satnav_gym.threads import Threads
 
 DEFAULT_CACHE_MB = 1024
@@ -128,21 +129,10 @@ class TilePool:
 
     def _claim_slots(self, wanted_tiles: np.ndarray) -> np.ndarray:
         """A slot for each tile: its own, or else an unused one, or else the one used longest ago."""
-        slots, last_used = self.directory[wanted_tiles], self.slots["last_used"]
-        is_new = slots == ABSENT
         self.clock += 1
-        last_used[slots[~is_new]] = self.clock
-        new_tiles = wanted_tiles[is_new]
-        claimed = np.arange(self._slots_in_use, min(self._slots_in_use + len(new_tiles), len(self.slots)))
-        self._reserve.commit(self._slots_in_use, len(claimed))
-        if shortfall := len(new_tiles) - len(claimed):
-            evicted = np.argpartition(last_used[: self._slots_in_use], shortfall - 1)[:shortfall]
-            self.directory[self.slots["tile"][evicted]] = ABSENT
-            claimed = np.append(claimed, evicted)
-        self.slots["filled"][claimed] = 0
-        self.slots["tile"][claimed], last_used[claimed] = new_tiles, self.clock
-        self._slots_in_use += len(claimed) - shortfall
-        self.directory[new_tiles] = slots[is_new] = claimed
+        slots, in_use = _claim(wanted_tiles, self.directory, self.slots, self._slots_in_use, self.clock)
+        self._reserve.commit(self._slots_in_use, in_use - self._slots_in_use)
+        self._slots_in_use = in_use
         return slots
 
     def _level_of(self, tile: int) -> _Level:
@@ -151,6 +141,28 @@ class TilePool:
     def _place(self, tile: int) -> Place:
         first_tile, columns, level, scene = self._level_of(tile)
         return Place(scene, level, *divmod(tile - first_tile, columns))
+
+
+@compiled
+def _claim(
+    wanted_tiles: np.ndarray, directory: np.ndarray, slots: np.ndarray, in_use: int, clock: int
+) -> tuple[np.ndarray, int]:
+    for tile in wanted_tiles:
+        if directory[tile] != ABSENT:
+            slots[directory[tile]].last_used = clock
+    claimed = np.empty(len(wanted_tiles), np.int64)
+    for index, tile in enumerate(wanted_tiles):
+        if directory[tile] == ABSENT:
+            slot = in_use
+            if in_use < len(slots):
+                in_use += 1
+            else:  # a scan takes far less time than the read that follows
+                slot = slots["last_used"].argmin()
+                directory[slots[slot].tile] = ABSENT
+            directory[tile], slots[slot].tile, slots[slot].last_used = slot, tile, clock
+            slots[slot].filled[:] = 0
+        claimed[index] = directory[tile]
+    return claimed, in_use
 
 
 _live: weakref.WeakSet[TilePool] = weakref.WeakSet()

@@ -1,11 +1,14 @@
 """An episode as one agent is to fly it."""
 
+import itertools
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from satnav_gym.episodes import VLNEpisode
+from satnav_gym.errors import EpisodeError
 
 
 class Mission(NamedTuple):
@@ -21,9 +24,13 @@ class Mission(NamedTuple):
 
     @staticmethod
     def of(episode: VLNEpisode, episode_index: int = -1) -> "Mission":
-        pose = np.array((*episode.start_position, episode.start_rotation), np.float64)
-        route, goal = np.array(episode.route(), np.float64), np.array(episode.goals[0].position, np.float64)
-        return Mission(episode, episode_index, pose, route, goal, pose[:3])
+        route = episode.route()
+        parts = (episode.start_position, [episode.start_rotation], episode.goals[0].position, *route)
+        numbers = np.fromiter(itertools.chain.from_iterable(parts), np.float64)
+        # An episode that was built or edited in code has passed no check, and compiled code makes none.
+        if len(numbers) != 7 + 3 * len(route) or not math.isfinite(numbers.sum()):
+            raise EpisodeError(f"episode {episode.episode_key}: each position must be three finite numbers")
+        return Mission(episode, episode_index, numbers[:4], numbers[7:].reshape(-1, 3), numbers[4:7], numbers[:3])
 
     def as_episode(self) -> VLNEpisode:
         """The episode itself or, after a randomised start, a copy with the start, route and goal being flown."""

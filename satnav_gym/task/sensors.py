@@ -37,7 +37,7 @@ def instruction_length(episodes: Iterable[VLNEpisode], fixed: int | None) -> int
 
 
 def encode_instruction(text: str, out: np.ndarray) -> None:
-    out[:] = np.frombuffer(text.encode().ljust(len(out), b"\0"), np.uint8)
+    out.data[:] = text.encode().ljust(len(out), b"\0")
 
 
 def decode_instruction(array: Any) -> Any:

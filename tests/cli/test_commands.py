@@ -179,6 +179,18 @@ def test_a_mistake_is_one_clear_line(cli, world, capsys, arguments, message):
     assert capsys.readouterr().err == ""
 
 
+def test_a_photograph_becomes_a_dataset_that_validates_and_scores(cli, world):
+    world.scene("my photo", side_m=700, pixel_m=2, crs="EPSG:32633")
+    assert "Wrote 27 train, 3 val_seen" in cli("generate", "scene=my photo.tif", "episodes=30", "output_dir=mine")
+    assert "No problems in 30 episodes" in cli("validate", "task_config=mine/task.yaml")
+    cli("evaluate", "policy=expert", "task_config=mine/task.yaml", "DATASET.SPLIT=val_seen", *SMALL, "output_dir=run")
+    assert read_summary(world.folder / "run")["metrics"]["success"] == 1
+
+
+def test_a_dataset_generated_in_format_1_still_flies(cli):
+    assert "No problems in 3 episodes" in cli("validate", f"task_config='{ROOT}/tests/stored/generated-1/task.yaml'")
+
+
 def test_ids_are_printed_as_text(cli, world):
     world.scene()
     episode = world.episode(episode_id="[/bold]\x1b[2J", trajectory_type="[red]:smile:", altitude_m=900)

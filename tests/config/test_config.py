@@ -120,6 +120,17 @@ def test_a_bad_yaml_file_is_an_error_that_names_it(tmp_path, text):
         load_config(tmp_path / "bad.yaml")
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("#" * 2**21, "at most 1 MiB"), ("A: " + "[" * 900 + "]" * 900, "nest")],
+    ids=["size", "depth"],
+)
+def test_a_file_past_the_limits_is_refused(tmp_path, text, message):
+    (tmp_path / "big.yaml").write_text(text)
+    with pytest.raises(ConfigError, match=message):
+        load_config(tmp_path / "big.yaml")
+
+
 def test_a_missing_file_is_named():
     with pytest.raises(FileNotFoundError, match=r"nowhere\.yaml"):
         load_config("nowhere.yaml")

@@ -1,0 +1,48 @@
+import importlib.util
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from satnav_gym.config import Config, plain
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def snippets(page):
+    """A comment above a snippet says why it may not run: it needs a library, starts Ray, or reads the user's data."""
+    for condition, code in re.findall(r"(?:<!-- ([^\n]*) -->\n)?```python\n(.*?)```", page.read_text(), re.DOTALL):
+        if not condition or (condition.startswith("needs ") and importlib.util.find_spec(condition.split()[1])):
+            yield code
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if any(snippets(page))], ids=lambda page: page.name)
+def test_a_pages_snippets_run_in_order(page, tmp_path):
+    result = subprocess.run([sys.executable, "-c", "\n".join(snippets(page))], cwd=tmp_path, capture_output=True)
+    assert result.returncode == 0, result.stderr.decode()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (name or page.name)
+        assert target.exists(), name
+        if anchor:
+            assert anchor.replace("-", " ") in re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+
+
+def test_every_setting_is_in_the_manual():
+    def keys(section, prefix=""):
+        for key, value in section.items():
+            is_section = isinstance(value, dict) and "DEFAULT" not in value
+            yield from keys(value, f"{prefix}{key}.") if is_section else [prefix + key]
+
+    manual = (ROOT / "docs/configuration.md").read_text()
+    assert [key for section in plain(Config()).values() for key in keys(section) if f"`{key}`" not in manual] == []
+
+
+def test_the_readmes_flight_is_small():
+    assert (ROOT / "docs/flight.gif").stat().st_size < 2_000_000
