@@ -18,5 +18,6 @@ with FlightPanel(gym.make("SatNav-v0", split="example", config=config), side) as
         done = any(env.step(env.unwrapped.expert_action())[2:4])
         frames.append(env.render())
 
-save_video(frames + frames[-1:] * 8, path, fps=5)  # lingers on the result
+frames = frames[:-1:2] + frames[-1:] * 6  # every other step keeps a GIF small; then linger on the result
+save_video(frames, path, fps=3)
 print(f"Saved {len(frames)} frames to {path}")

@@ -87,7 +87,7 @@ def _load_yaml(path: Path) -> DictConfig:
             tree = OmegaConf.load(file)
         except OSError:  # how OmegaConf refuses a file that holds one bare value
             tree = None
-    if not isinstance(tree, DictConfig):
+    if not isinstance(tree, DictConfig) or not tree:  # an empty file would quietly mean the bundled data
         raise ConfigError(f"a config holds sections such as {' and '.join(SECTION_NAMES[:2])}")
     return tree
 

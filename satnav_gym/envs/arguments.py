@@ -50,11 +50,21 @@ def checked_count(name: str, count: Any) -> int:
     return int(count)
 
 
-def plain_spec(spec: EnvSpec | None, config: Config) -> EnvSpec | None:
-    """The spec with arguments that `to_json` can write, which a `DictConfig` or a `Path` is not."""
-    if spec is None:
-        return None
-    kwargs = {name: value.value if isinstance(value, Enum) else value for name, value in spec.kwargs.items()}
-    if not isinstance(kwargs.get("config"), str | os.PathLike | dict | None):
-        kwargs["config"] = config
-    return replace(spec, kwargs=plain(kwargs))
+class PlainSpec:
+    """Keeps an env's `spec` with arguments that `to_json` can write, which a `DictConfig` or a `Path` is not."""
+
+    config: Config
+    _spec: EnvSpec | None = None
+
+    @property
+    def spec(self) -> EnvSpec | None:
+        return self._spec
+
+    @spec.setter
+    def spec(self, spec: EnvSpec | None) -> None:
+        if spec is not None:
+            kwargs = {name: value.value if isinstance(value, Enum) else value for name, value in spec.kwargs.items()}
+            if not isinstance(kwargs.get("config"), str | os.PathLike | dict | None):
+                kwargs["config"] = self.config
+            spec = replace(spec, kwargs=plain(kwargs))
+        self._spec = spec

@@ -13,7 +13,7 @@ import numpy as np
 from satnav_gym.config.schema import Environment
 from satnav_gym.episodes import VLNEpisode
 from satnav_gym.errors import ConfigError, EpisodeError, NotNavigableError
-from satnav_gym.sim.backend import Backend, require_scenes
+from satnav_gym.sim.backend import Backend, require_scenes, swap_hint
 
 _NAMES_SHOWN = 10
 _DRAWS_WITHIN_GROUP = 100
@@ -23,7 +23,7 @@ class Catalogue:
     """Shared by the envs of a batch, and no draw depends on what another has found."""
 
     def __init__(self, episodes: Sequence[VLNEpisode], settings: Environment, backend: Backend) -> None:
-        self._episodes, self._settings = episodes, settings
+        self._episodes, self._settings, self._backend = episodes, settings, backend
         shard = range(settings.rank, len(episodes), settings.world_size)
         if not shard:
             raise ConfigError(
@@ -93,6 +93,8 @@ class Catalogue:
             return
         names = ", ".join(self._episodes[index].episode_key for index in refused[:_NAMES_SHOWN])
         names += f" and {len(refused) - _NAMES_SHOWN} more" if len(refused) > _NAMES_SHOWN else ""
+        first = self._episodes[refused[0]]
+        names += swap_hint(self._backend, first.scene_id, first.start_position)
         reason = "not navigable, as the camera's footprint would leave the imagery"
         if none_left:
             raise NotNavigableError(f"every episode's start is {reason}; do they match the scenes? {names}")

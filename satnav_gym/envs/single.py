@@ -4,11 +4,10 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.envs.registration import EnvSpec
 
 from satnav_gym.actions import ACTION_NAMES, action_id
 from satnav_gym.config import ConfigSource
-from satnav_gym.envs.arguments import ImageSize, PathLike, checked_render_mode, config_with_shortcuts, plain_spec
+from satnav_gym.envs.arguments import ImageSize, PathLike, PlainSpec, checked_render_mode, config_with_shortcuts
 from satnav_gym.envs.fleet import Fleet, Snapshot, episode_option
 from satnav_gym.episodes import VLNEpisode
 from satnav_gym.sim.simulator import AgentState
@@ -19,7 +18,7 @@ Info = dict[str, Any]
 METADATA: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 10}
 
 
-class SatNavEnv(gymnasium.Env[Observation, Any]):
+class SatNavEnv(PlainSpec, gymnasium.Env[Observation, Any]):
     """A drone follows a written instruction over satellite imagery, seeing only its downward camera.
 
     >>> env = gymnasium.make("SatNav-v0", split="example", image_size=84)
@@ -33,7 +32,6 @@ class SatNavEnv(gymnasium.Env[Observation, Any]):
     """
 
     metadata = METADATA
-    _spec: EnvSpec | None = None
 
     def __init__(
         self,
@@ -116,14 +114,6 @@ class SatNavEnv(gymnasium.Env[Observation, Any]):
         """Go back to a snapshot, after which the same actions and resets give the same results."""
         self._fleet.restore(0, state)
         return self._observe()[:2]
-
-    @property
-    def spec(self) -> EnvSpec | None:
-        return self._spec
-
-    @spec.setter
-    def spec(self, spec: EnvSpec | None) -> None:
-        self._spec = plain_spec(spec, self.config)
 
     # Gymnasium keeps its generator in these two attributes. Ours is the fleet's.
 

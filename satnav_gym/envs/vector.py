@@ -6,7 +6,6 @@ from typing import Any
 import msgspec
 import numpy as np
 from gymnasium import spaces
-from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
@@ -15,10 +14,10 @@ from satnav_gym.config import ConfigSource
 from satnav_gym.envs.arguments import (
     ImageSize,
     PathLike,
+    PlainSpec,
     checked_count,
     checked_render_mode,
     config_with_shortcuts,
-    plain_spec,
 )
 from satnav_gym.envs.buffers import RecycledBuffers
 from satnav_gym.envs.fleet import IDENTITY_KEYS, Fleet, Snapshot, episode_option
@@ -29,7 +28,7 @@ from satnav_gym.sim.simulator import AgentState
 from satnav_gym.threads import available_cores
 
 
-class SatNavVectorEnv(VectorEnv):
+class SatNavVectorEnv(PlainSpec, VectorEnv):
     """Gives the same bytes as a `SyncVectorEnv` of single envs.
 
     >>> import gymnasium
@@ -42,7 +41,6 @@ class SatNavVectorEnv(VectorEnv):
     """
 
     metadata = METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
-    _spec: EnvSpec | None = None
 
     def __init__(
         self,
@@ -180,14 +178,6 @@ class SatNavVectorEnv(VectorEnv):
     @property
     def np_random_seed(self) -> Any:
         return tuple(dealer.seed for dealer in self._fleet.dealers)
-
-    @property
-    def spec(self) -> EnvSpec | None:
-        return self._spec
-
-    @spec.setter
-    def spec(self, spec: EnvSpec | None) -> None:
-        self._spec = plain_spec(spec, self.config)
 
     def _require_begun(self) -> None:
         if not self._has_begun:

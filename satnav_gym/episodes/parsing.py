@@ -1,5 +1,6 @@
 """One episode's JSON to a `VLNEpisode`, with errors that name the field."""
 
+import contextlib
 from typing import Annotated, Any
 
 import msgspec
@@ -53,6 +54,8 @@ def _episode(fields: dict[str, Raw], index: int) -> VLNEpisode:
     values: dict[str, Any] = {}
     extras, blanks = {}, {}
     for name, json in fields.items():
+        if name not in _DECODERS and (tidied := name.strip().lower()) in _DECODERS and tidied not in fields:
+            name = tidied  # as an extra, "Trajectory_Type" would quietly lose the episode its radius
         try:
             value = _DECODERS.get(name, _ANY_VALUE).decode(json)
         except msgspec.ValidationError as error:
@@ -101,7 +104,10 @@ def _instruction(instruction: str | dict[str, Any]) -> Instruction:
         raise EpisodeError("instruction.instruction_text is missing, or is not a string")
     if "\0" in text:  # the numeric observation is padded with zeros
         raise EpisodeError("instruction.instruction_text holds a NUL character")
-    return Instruction(text, extras.pop("instruction_type", None), extras.pop("difficulty_level", None), extras)
+    level = extras.pop("difficulty_level", None)
+    with contextlib.suppress(msgspec.ValidationError):  # it may also be a word
+        level = msgspec.convert(level, int, strict=False)
+    return Instruction(text, extras.pop("instruction_type", None), level, extras)
 
 
 def _explain(field: str, json: bytes, error: msgspec.ValidationError) -> str:

@@ -1,6 +1,6 @@
 """All that a task asks of a simulator, for a batch of agents."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -62,6 +62,13 @@ def require_scenes(backend: Backend, scene_ids: Iterable[str]) -> None:
     if missing:
         others = ", ".join(scene_id for scene_id, _ in missing[1:])
         raise MissingFileError(f"{missing[0][1]}; also missing: {others}" if others else str(missing[0][1]))
+
+
+def swap_hint(backend: Backend, scene_id: str, position: Sequence[float] | np.ndarray) -> str:
+    """The end of a message about a position, if it lies in its scene only the other way round."""
+    lon, lat, altitude_m = position[:3]
+    as_given, swapped = backend.screen(scene_id, np.array([(lon, lat, altitude_m), (lat, lon, altitude_m)], np.float64))
+    return "; latitude and longitude look swapped, and the order is [lon, lat, alt]" if swapped and not as_given else ""
 
 
 @compiled_in_place

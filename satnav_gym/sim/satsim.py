@@ -15,7 +15,7 @@ from satnav_gym.imagery.overview import draw_overview
 from satnav_gym.imagery.scene import Scene
 from satnav_gym.jit import compiled, compiled_in_place
 from satnav_gym.scene_files import SceneFolder
-from satnav_gym.sim.backend import apply_action, geodesic_distances
+from satnav_gym.sim.backend import apply_action, geodesic_distances, swap_hint
 from satnav_gym.sim.camera import SCENE, Camera, is_inside, margin_merc, require_placed
 from satnav_gym.sim.renderer import Renderer
 
@@ -87,6 +87,7 @@ class SatSim:
             raise NotNavigableError(
                 f"scene {scene_id}: position {pose[:3].tolist()} with heading {pose[3]} is not navigable: the "
                 f"imagery must extend {pose[2] * self._reach:.0f} m all round it at this altitude"
+                + swap_hint(self, scene_id, pose)
             )
         self.scene_ids[agent] = scene_id
         _place(agent, pose, self._open_scenes[scene_id].record, *self._state)

@@ -16,6 +16,7 @@ from satnav_gym.config import Config, ConfigSource, read_config, schema
 from satnav_gym.episodes import SatNavDataset, VLNEpisode
 from satnav_gym.episodes.dataset import BUNDLED_SPLITS, require_episodes
 from satnav_gym.errors import EpisodeError, MissingFileError, SceneError
+from satnav_gym.sim.backend import swap_hint
 from satnav_gym.trajectories.pilot import NOT_NAVIGABLE, Pilot
 
 
@@ -112,11 +113,7 @@ def _check_episode(pilot: Pilot, episode: VLNEpisode) -> Iterator[Problem]:
     except EpisodeError as error:
         obstacle = str(error)
     if obstacle == NOT_NAVIGABLE:
-        swapped = np.array([[*episode.start_position[1::-1], episode.start_position[2]]], np.float64)
-        is_swapped = (
-            pilot.task.config.simulator.type == "satsim" and pilot.task.backend.screen(episode.scene_id, swapped)[0]
-        )
-        hint = "; latitude and longitude look swapped, and the order is [lon, lat, alt]" if is_swapped else ""
+        hint = swap_hint(pilot.task.backend, episode.scene_id, episode.start_position)
         yield Problem("start not navigable", f"{episode.episode_key}: start_position {episode.start_position}{hint}")
         return
     mission = pilot.task.mission(0)
@@ -127,6 +124,7 @@ def _check_episode(pilot: Pilot, episode: VLNEpisode) -> Iterator[Problem]:
             index for index in range(len(route)) if not pilot.task.backend.are_navigable(0, route[index : index + 1])
         )
         where = "the goal" if first == len(route) - 1 else f"point {first} of the route"
-        yield Problem("route leaves the imagery", f"{episode.episode_key}: {where} is not navigable")
+        hint = swap_hint(pilot.task.backend, episode.scene_id, route[first])
+        yield Problem("route leaves the imagery", f"{episode.episode_key}: {where} is not navigable{hint}")
     if obstacle:
         yield Problem("expert cannot finish", f"{episode.episode_key}: {obstacle}")

@@ -113,7 +113,9 @@ def test_a_bad_setting_is_an_error_that_names_its_key(key, value, hint):
     assert hint in str(raised.value)
 
 
-@pytest.mark.parametrize("text", ["TASK: [unclosed", "- a list", "just words", "7", "TASK: {}\nTASK: {}", "A:\n\tB: 1"])
+@pytest.mark.parametrize(
+    "text", ["", "TASK: [unclosed", "- a list", "just words", "7", "TASK: {}\nTASK: {}", "A:\n\tB: 1"]
+)
 def test_a_bad_yaml_file_is_an_error_that_names_it(tmp_path, text):
     (tmp_path / "bad.yaml").write_text(text)
     with pytest.raises(ConfigError, match=r"bad\.yaml"):

@@ -155,6 +155,15 @@ def test_starts_outside_the_bounds_are_left_out_with_one_warning(world, make):
         make(**world.dataset(episodes[:1]))
 
 
+def test_swapped_coordinates_and_a_scenes_letter_case_are_named(world, make):
+    world.scene("Zu\u0308rich")
+    lon, lat, altitude = world.at()
+    with pytest.raises(NotNavigableError, match="latitude and longitude look swapped"):
+        make(**world.dataset([world.episode(scene_id="Z\u00fcrich", start_position=[lat, lon, altitude])]))
+    with pytest.raises(FileNotFoundError, match="letter case matters, and it has Z\u00fcrich"):
+        make(**world.dataset([world.episode(scene_id="z\u00fcrich")]))
+
+
 def test_starts_in_a_collar_are_left_out_when_drawn(world, make):
     pixels = np.maximum(noise(600, 600), 1)
     pixels[:, :250] = 0

@@ -161,6 +161,7 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(world, encoding):
         "start_rotation": "45",
         "reference_path": [list(map(str, p)) for p in clean["reference_path"]],
     }
+    clean["trajectory_type"] = typed["Trajectory_Type "] = "Road"
     text = json.dumps({"episodes": [typed]}, indent=2, ensure_ascii=False)
     (world.folder / "typed.json").write_text(text, encoding, newline="\r\n")
     assert SatNavDataset({"DATA_PATH": world.folder / "typed.json"})[0].to_dict() == load(world, [clean])[0].to_dict()
