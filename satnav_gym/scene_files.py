@@ -32,10 +32,10 @@ class SceneFolder:
         if not self.folder.is_dir():
             raise MissingFileError(f"scene {scene_id}: DATASET.SCENES_DIR, {self.folder}, is not a folder")
         near = [name for name in self._paths if name.casefold() == _composed(scene_id).casefold()]
+        hint = f"; letter case matters, and it has {near[0]}" if near else ""
         raise MissingFileError(
             f"scene {scene_id}: there is no {scene_id}.tif (or {', '.join(SCENE_SUFFIXES[1:])}) "
-            f"in DATASET.SCENES_DIR, {self.folder}"
-            + "".join(f"; letter case matters, and it has {name}" for name in near)
+            f"in DATASET.SCENES_DIR, {self.folder}{hint}"
         )
 
 

@@ -15,6 +15,7 @@ from satnav_gym.episodes.parsing import parse_episode
 from satnav_gym.errors import EpisodeError, MissingFileError
 
 MAX_FILE_BYTES = 2**32  # twenty times the benchmark's train split
+MAX_GZIP_RATIO = 500
 _CHUNK_BYTES = 2**24
 
 
@@ -44,12 +45,14 @@ def read_episode_file(
 
 
 def _read_bytes(path: Path) -> bytearray:
-    data = bytearray()
-    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+    data, size = bytearray(), path.stat().st_size
+    with path.open("rb") as packed, gzip.open(packed) if path.suffix.lower() == ".gz" else packed as file:
         while chunk := file.read(_CHUNK_BYTES):
             data += chunk
-            if max(len(data), path.stat().st_size) > MAX_FILE_BYTES:
+            if max(len(data), size) > MAX_FILE_BYTES:
                 raise EpisodeError(f"the file holds more than {MAX_FILE_BYTES >> 30} GiB of JSON; split it")
+            if len(data) > max(4 * _CHUNK_BYTES, MAX_GZIP_RATIO * packed.tell()):
+                raise EpisodeError(f"the file unpacks to more than {MAX_GZIP_RATIO} times its size, as no episodes do")
     return data
 
 

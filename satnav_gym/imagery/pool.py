@@ -157,7 +157,7 @@ def _claim(
             if in_use < len(slots):
                 in_use += 1
             else:  # a scan takes far less time than the read that follows
-                slot = slots["last_used"].argmin()
+                slot = int(slots["last_used"].argmin())
                 directory[slots[slot].tile] = ABSENT
             directory[tile], slots[slot].tile, slots[slot].last_used = slot, tile, clock
             slots[slot].filled[:] = 0

@@ -146,6 +146,12 @@ def test_a_bad_file_is_named(tmp_path, name, data, message):
         SatNavDataset({"DATA_PATH": tmp_path / name})
 
 
+def test_a_gzip_of_nothing_but_padding_is_refused_early(tmp_path):
+    (tmp_path / "a.json.gz").write_bytes(gzip.compress(b" " * 2**24) * 300)
+    with pytest.raises(EpisodeError, match="500 times its size"):
+        SatNavDataset({"DATA_PATH": tmp_path / "a.json.gz"})
+
+
 def test_a_file_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(files, "MAX_FILE_BYTES", 2**16)
     (tmp_path / "a.json.gz").write_bytes(gzip.compress(b" " * 2**17))

@@ -137,9 +137,9 @@ def test_landmarks_on_the_way_are_passed_on_the_named_side(episodes, look):
 def test_boundaries_keep_the_named_ground_on_the_named_side(episodes, look):
     for episode in of_type(episodes, "Boundary"):
         ground, side = (re.search(words, text(episode))[0] for words in ("|".join(GROUNDS), "left|right"))
-        inland = np.array(
-            [look(episode, index, [10 * RIGHT[side]], [0]) for index in range(len(episode["reference_path"]))]
-        )
+        right_m, ahead_m = np.mgrid[8:13, -2:3]  # a patch, since one pixel of a wood may be a sunlit leaf
+        views = [look(episode, n, right_m * RIGHT[side], ahead_m) for n in range(len(episode["reference_path"]))]
+        inland = np.median(views, axis=(1, 2))
         assert matches(inland, GROUNDS[ground]).mean() > 0.8, text(episode)
         path = path_m(episode)
         anticlockwise = LinearRing(np.column_stack([path.real, path.imag])).is_ccw
