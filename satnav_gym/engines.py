@@ -5,15 +5,15 @@ import itertools
 import multiprocessing
 import os
 import threading
+import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
-from satnav_gym.errors import WorkerError
+from satnav_gym.errors import ConfigError, WorkerError
 from satnav_gym.extras import import_extra
 
 _MAX_ATTEMPTS = 4
@@ -35,6 +35,10 @@ class Engine:
     workers: int = 1
     gpus_per_worker: float = 0.0
 
+    def __post_init__(self) -> None:
+        if self.gpus_per_worker and self.name != "ray":
+            raise ConfigError("gpus_per_worker needs engine=ray; local workers all see the same GPUs")
+
     def map(self, build: Callable[[], Worker], items: Sequence[Any], chunk: int) -> Results:
         """Results as they come. They travel back to this process, so workers need not share its disk."""
         if not items:
@@ -46,8 +50,18 @@ class Engine:
         elif self.workers > 1:
             yield from _in_processes(build, chunks, min(self.workers, len(chunks)))
         else:
-            with closing(build()) as worker:
+            worker = build()
+            try:
                 yield from worker.run(items)
+            finally:
+                _close(worker)
+
+
+def _close(worker: Worker) -> None:
+    try:
+        worker.close()
+    except Exception as error:  # the results are whole, so they must still be summed up
+        warnings.warn(f"a worker could not close: {error!r}", stacklevel=1)
 
 
 class _Host:
@@ -65,7 +79,7 @@ class _Host:
 
     def close(self) -> None:
         if self._worker:
-            self._worker.close()
+            _close(self._worker)
 
 
 _host: _Host

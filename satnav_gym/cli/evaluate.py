@@ -44,14 +44,20 @@ def run(job: Job) -> None:
     folder = job.output_dir(options)
     if not (settings.dataset.data_path or settings.dataset.split):
         settings = read_config(settings, {"DATASET.SPLIT": "val_seen"})
+    if (options.max_steps or 0) > settings.environment.max_episode_steps:
+        settings = read_config(settings, {"ENVIRONMENT.MAX_EPISODE_STEPS": options.max_steps})
     require_episodes(dataset := SatNavDataset(settings.dataset))
-    own_class = job.was_given("policy._target_") and options.policy["_target_"]
+    if "_target_" not in options.policy:
+        raise ConfigError("policy needs a _target_: give policy=expert, policy=random or policy._target_=my.Class")
+    target, choice = str(options.policy["_target_"]), job.choices["policy"]
     shared = {
         name: value
         for name, value in msgspec.structs.asdict(options).items()
         if name in EvaluationConfig.__annotations__
     }
-    shared["policy_id"] = options.policy_id or own_class or job.choices["policy"]
+    shared["policy_id"] = options.policy_id or (
+        choice if target == f"satnav_gym.evaluation.{choice.title()}Policy" else target
+    )
     config = EvaluationConfig(folder, dataset.split, policy_config=options.policy, label=job.label or None, **shared)
 
     plan = build_episode_plan(dataset.episodes, None, options.offset, options.limit, options.rank, options.world_size)

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -22,6 +23,12 @@ from satnav_gym.errors import ConfigError
 
 RUN_ID = "SATNAV_RUN_ID"
 _MAX_NAME_LENGTH = 100
+_MISPLACED = {
+    "split": "DATASET.SPLIT",
+    "data_path": "DATASET.DATA_PATH",
+    "scenes_dir": "DATASET.SCENES_DIR",
+    "seed": "base_seed",
+}
 
 Options = TypeVar("Options", bound=msgspec.Struct)
 
@@ -46,24 +53,30 @@ class BatchOptions(msgspec.Struct):
 
 
 class Job:
-    def __init__(self, config: DictConfig, swept_keys: list[str]) -> None:
+    def __init__(self, config: DictConfig, swept: dict[str, list[str]]) -> None:
         self._config, hydra = config, HydraConfig.get()
         self._overrides = OverridesParser.create().parse_overrides(list(hydra.overrides.task))
         self.choices = dict(hydra.runtime.choices)
         self.is_in_sweep = hydra.mode == RunMode.MULTIRUN
         # The ranks of one run belong in one folder.
-        swept = {*swept_keys, *(key.lstrip("+") for key in hydra.sweeper.get("params") or ())} - {"rank"}
+        keys = {*swept, *(key.lstrip("+") for key in hydra.sweeper.get("params") or ())} - {"rank"}
+        values = {
+            each.key_or_group: each.get_value_element_as_str() for each in self._overrides if not each.is_delete()
+        }
+        self._identity = " ".join(f"{key}={value}" for key, value in values.items() if key in keys)
         self.label = " ".join(
-            f"{each.key_or_group}={each.get_value_element_as_str()}"
-            for each in self._overrides
-            if each.key_or_group in swept
+            f"{key}={_short_form(value, swept.get(key, []))}" for key, value in values.items() if key in keys
         )
 
     def options(self, kind: type[Options]) -> Options:
-        """The command's own keys, checked. Others may be there for interpolation, unless they look mistyped."""
-        values = {}
-        for key in self._config.keys() - {*kind.__struct_fields__, *SECTION_NAMES, "output_dir", "task_config"}:
-            refuse_near_miss(key, [*kind.__struct_fields__, *SECTION_NAMES, "output_dir", "task_config"])
+        """The command's own keys, checked. Others may be there for interpolation, unless they look mistaken."""
+        values, known = {}, [*kind.__struct_fields__, *SECTION_NAMES, "output_dir", "task_config"]
+        for key in self._config.keys() - set(known):
+            refuse_near_miss(key, known)
+            if f"${{{key!s}" not in OmegaConf.to_yaml(self._config):
+                if meant := _MISPLACED.get(str(key).lower()):
+                    raise ConfigError(f"{key!s} is not a key of this command; did you mean {meant}?")
+                warnings.warn(f"{key!s} is not a key of this command, and is ignored", stacklevel=1)
         for field in msgspec.structs.fields(kind):
             value = self._resolved(field.name)
             try:
@@ -87,7 +100,9 @@ class Job:
             if override.key_or_group.partition(".")[0] in SECTION_NAMES
             for key in _leaf_keys(override.key_or_group, override.value())
         ]
-        return read_config(str(path), {key: self._resolved(key) for key in keys})
+        # TASK's go over the completed config, so that setting one radius leaves the others, as in a preset.
+        config = read_config(str(path), {key: self._resolved(key) for key in keys if not key.startswith("TASK.")})
+        return read_config(config, {key: self._resolved(key) for key in keys if key.startswith("TASK.")})
 
     @property
     def root_dir(self) -> Path:
@@ -100,8 +115,8 @@ class Job:
         if options and (options.resume or options.world_size > 1) and self.root_dir.name == os.environ[RUN_ID]:
             raise ConfigError(f"{'resume=true' if options.resume else 'a run of several ranks'} needs output_dir=")
         name = re.sub(r"[^\w.,=+-]", "_", self.label.replace(" ", ","))
-        if name != self.label.replace(" ", ",") or len(name) > _MAX_NAME_LENGTH:
-            name = f"{name[-_MAX_NAME_LENGTH:]}-{hashlib.sha256(self.label.encode()).hexdigest()[:8]}"
+        if name != self._identity.replace(" ", ",") or len(name) > _MAX_NAME_LENGTH:
+            name = f"{name[-_MAX_NAME_LENGTH:]}-{hashlib.sha256(self._identity.encode()).hexdigest()[:8]}"
         return self.root_dir / name
 
     def _resolved(self, key: str) -> Any:
@@ -109,6 +124,13 @@ class Job:
         return (
             OmegaConf.to_container(value, resolve=True, throw_on_missing=True) if OmegaConf.is_config(value) else value
         )
+
+
+def _short_form(value: str, choices: list[str]) -> str:
+    """As much of the end of a path as tells it from the sweep's others. Labels get shared, and paths should not."""
+    parts, *others = (text.strip("'\"").split("/") for text in (value, *(set(choices) - {value})))
+    lengths = (n for n in range(1, len(parts)) if all(other[-n:] != parts[-n:] for other in others if other != parts))
+    return "_".join(parts[-next(lengths, len(parts)) :])
 
 
 def _leaf_keys(key: str, value: Any) -> Iterator[str]:

@@ -22,14 +22,14 @@ _HYDRA_ASIDES = (
     "Config search path",
     "See https://",
     "Set the environment variable",
-    "To append",
+    "Key ",
     "full_key",
     "    full_key",
 )
 
 
 def launch(command: str, arguments: list[str], wants_traceback: bool) -> None:
-    swept = _swept_keys(arguments)
+    swept = _swept_values(arguments)
 
     def task(config: DictConfig) -> None:
         """May run in a launcher's process, so it reports back through files."""
@@ -77,8 +77,12 @@ def _flags_first(arguments: list[str]) -> list[str]:
     return sorted(arguments, key=lambda argument: argument not in ("-m", "--multirun"))
 
 
-def _swept_keys(arguments: list[str]) -> list[str]:
+def _swept_values(arguments: list[str]) -> dict[str, list[str]]:
     overrides: Any = OverridesParser.create().parse_overrides(
         [each for each in arguments if "=" in each and each[0] != "-"]
     )
-    return [override.key_or_group for override in overrides if override.is_sweep_override()]
+    return {
+        override.key_or_group: list(override.sweep_string_iterator()) if override.is_choice_sweep() else []
+        for override in overrides
+        if override.is_sweep_override()
+    }

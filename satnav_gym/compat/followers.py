@@ -47,8 +47,8 @@ class _Follower:
         return bool(moved_m or turn_deg)
 
     def _advise(self) -> None:
-        self._flight["arrival_radius_m"] = self.goal_radius
-        update_advice(self._flight, self._pose, self._route, self._last_action, float(self.turn_angle))
+        self._flight["arrival_radius_m"], self._flight["success_radius_m"] = self.goal_radius, np.inf
+        update_advice(self._flight, self._pose, self._route, self._last_action, self._step_m, float(self.turn_angle))
 
 
 class ReferencePathFollower(_Follower):

@@ -14,7 +14,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from satnav_gym.config.schema import Config
-from satnav_gym.config.validation import SECTION_NAMES, refuse_keys_without_sections, refuse_near_miss, validate
+from satnav_gym.config.validation import SECTION_NAMES, refuse_misplaced_keys, refuse_near_miss, validate
 from satnav_gym.errors import ConfigError, MissingFileError
 
 ConfigSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | DictConfig | Config | None
@@ -121,8 +121,7 @@ def _our_sections(tree: DictConfig) -> dict[str, Any]:
             sections[name] = _resolved(tree[name])
         else:
             refuse_near_miss(name, SECTION_NAMES)
-    if not sections:
-        refuse_keys_without_sections(plain(tree))
+    refuse_misplaced_keys(plain(tree))
     return sections
 
 

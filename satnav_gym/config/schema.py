@@ -122,14 +122,28 @@ class Config(Section, frozen=True):
     """Not a section, but the given keys that are not ours, nested as they were. A custom simulator reads them."""
 
 
+def _letters(name: object) -> str:
+    return "".join(filter(str.isalnum, str(name))).lower()
+
+
+def type_name(trajectory_type: object) -> str:
+    """One spelling for each of the benchmark's types.
+
+    >>> type_name("landmark_set "), type_name("Canyon"), type_name(None)
+    ('LandmarkSet', 'Canyon', 'unknown')
+    """
+    known = (name for name in TRAJECTORY_TYPES if _letters(name) == _letters(trajectory_type))
+    return next(known, str(trajectory_type or "unknown").strip())
+
+
 def radius_for(radii_m: RadiusByType, trajectory_type: str | None) -> float:
-    """The radius that applies to a type of trajectory, whatever its letter case."""
+    """The radius that applies to a type of trajectory, whatever its letter case or spacing."""
     if not isinstance(radii_m, dict):
         return radii_m
     if trajectory_type in radii_m:
         return radii_m[trajectory_type]
-    wanted = (trajectory_type or "").strip().lower()
-    for name, radius_m in radii_m.items():
-        if name.lower() == wanted:
-            return radius_m
+    if trajectory_type and trajectory_type not in TRAJECTORY_TYPES:
+        for name, radius_m in radii_m.items():
+            if _letters(name) == _letters(trajectory_type):
+                return radius_m
     return radii_m["DEFAULT"]

@@ -15,6 +15,12 @@ from satnav_gym.config.schema import Config, Section
 from satnav_gym.errors import ConfigError
 
 SECTION_NAMES = ("ENVIRONMENT", "SIMULATOR", "TASK", "DATASET")
+_UNMISTAKABLE_KEYS = {
+    "ENVIRONMENT": ("MAX_EPISODE_STEPS",),
+    "SIMULATOR": ("FORWARD_STEP_SIZE", "TURN_ANGLE", "RGB_SENSOR"),
+    "TASK": ("SUCCESS_DISTANCE", "POSSIBLE_ACTIONS", "MEASUREMENTS"),
+    "DATASET": ("DATA_PATH", "SCENES_DIR", "SPLIT"),
+}
 _NAME_LISTS = {"possible_actions": ACTION_NAMES, "measurements": schema.MEASURE_NAMES}
 _RADIUS_TABLES = {"success_distance": schema.SUCCESS_DISTANCES_M, "arrival_radius": schema.ARRIVAL_RADII_M}
 
@@ -33,13 +39,18 @@ def refuse_near_miss(key: object, known: Iterable[str], prefix: str = "") -> Non
         raise ConfigError(f"{prefix}{key} is not a known key; did you mean {prefix}{names[meant[0]]}?")
 
 
-def refuse_keys_without_sections(settings: Mapping[Any, Any]) -> None:
-    """A config with none of our sections means the defaults, which cannot be what these two kinds intend."""
-    for section in SECTION_NAMES:
-        for key in _fields(_fields(Config)[section].type).keys() & settings.keys():
-            raise ConfigError(f"{key} is outside any section; did you mean {section}.{key}?")
-    if settings and all(value is None for value in settings.values()):
-        raise ConfigError(f"a config holds sections, such as {', '.join(SECTION_NAMES)}")
+def refuse_misplaced_keys(settings: Mapping[Any, Any]) -> None:
+    """Settings at the wrong depth would be taken for another tool's, and quietly leave ours at their defaults."""
+    for section, keys in _UNMISTAKABLE_KEYS.items():
+        for key in keys:
+            if key in settings and not (isinstance(settings.get(section), Mapping) and key in settings[section]):
+                raise ConfigError(f"{key} is outside any section; did you mean {section}.{key}?")
+    if settings and not settings.keys() & SECTION_NAMES:
+        for key, value in settings.items():
+            if isinstance(value, Mapping) and value.keys() & SECTION_NAMES:
+                raise ConfigError(f"{key} holds our sections; pass that part of the config, and not the whole")
+        if all(value is None for value in settings.values()):
+            raise ConfigError(f"a config holds sections, such as {', '.join(SECTION_NAMES)}")
 
 
 @cache

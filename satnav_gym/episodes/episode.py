@@ -80,7 +80,7 @@ class VLNEpisode:
     aux_info: dict[str, Any] = field(default_factory=dict)
     extras: dict[str, Any] = field(default_factory=dict)
     split: str | None = None
-    scene_path: str | None = None
+    scene_path: str | None = field(default=None, repr=False)
     index_in_file: int = field(default=-1, compare=False)
     # Optional fields that the file spelled out as empty or null, so that they are written back.
     _blanks: dict[str, Any] | None = field(default=None, repr=False, compare=False)

@@ -31,7 +31,7 @@ def read_episode_file(
             raise EpisodeError('the file has no "episodes" list')
         items = msgspec.json.decode(top_level.pop("episodes"), type=list[Raw])
         episodes = list(_parse_all(items, on_bad_episode))
-        return episodes, {key: msgspec.json.decode(value) for key, value in top_level.items()}
+        return episodes, {key: _decode_metadata(key, value) for key, value in top_level.items()}
     except msgspec.ValidationError as error:
         raise EpisodeError(f'{path}: {error}; an episode file is {{"episodes": [...]}}') from None
     except EpisodeError as error:
@@ -42,6 +42,13 @@ def read_episode_file(
         raise EpisodeError(f"{path}: not valid UTF-8 JSON: {error}") from None
     except (OSError, EOFError, zlib.error) as error:
         raise EpisodeError(f"{path}: cannot be read: {error}") from None
+
+
+def _decode_metadata(key: str, value: Raw) -> Any:
+    try:
+        return msgspec.json.decode(value)
+    except msgspec.ValidationError:
+        raise EpisodeError(f"{key} holds a number that is not finite") from None
 
 
 def _read_bytes(path: Path) -> bytearray:

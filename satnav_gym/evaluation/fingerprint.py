@@ -11,7 +11,8 @@ from satnav_gym.digests import digest_of, digest_of_parts, digest_of_rules
 from satnav_gym.evaluation.plan import EpisodePlan, EvaluationConfig
 
 _CHECKPOINT_KEY = re.compile(r"checkpoint|ckpt|weight|model|pretrained|adapter|lora|^path$", re.IGNORECASE)
-_CHECKPOINT_SUFFIXES = {".bin", ".ckpt", ".gguf", ".h5", ".npz", ".onnx", ".pkl", ".pt", ".pth", ".safetensors", ".zip"}
+_WEIGHTS_FILE = re.compile(r"\.(bin|ckpt|gguf|h5|msgpack|npz|onnx|pkl|pt|pth|safetensors|tar|zip)$", re.IGNORECASE)
+_LOG_FILE = re.compile(r"\.(log|out|err|jsonl|csv|lock)$|tfevents|(^|/)\.", re.IGNORECASE)
 
 
 def fingerprint(plan: EpisodePlan, settings: Config | None, config: EvaluationConfig) -> dict[str, str]:
@@ -36,14 +37,13 @@ def _with_checkpoints_read(value: Any, key: str) -> Any:
     if not isinstance(value, str) or not os.path.exists(name := os.path.expanduser(value)):  # noqa: PTH110, PTH111
         return value
     path = Path(name)
-    if path.is_file() and (_CHECKPOINT_KEY.search(key) or path.suffix.lower() in _CHECKPOINT_SUFFIXES):
-        return _digest_of_file(path)
-    if path.is_dir() and _CHECKPOINT_KEY.search(key):
-        files = (
-            file for file in sorted(path.rglob("*")) if file.suffix.lower() in _CHECKPOINT_SUFFIXES and file.is_file()
-        )
-        return {file.relative_to(path).as_posix(): _digest_of_file(file) for file in files} or value
-    return value
+    if path.is_file():
+        return _digest_of_file(path) if _CHECKPOINT_KEY.search(key) or _WEIGHTS_FILE.search(path.name) else value
+    # Under any other key, a folder may be a whole dataset, so only weights that lie directly in it count.
+    is_named = _CHECKPOINT_KEY.search(key)
+    files = {file.relative_to(path).as_posix(): file for file in path.glob("**/*" if is_named else "*")}
+    counts = (lambda name: not _LOG_FILE.search(name)) if is_named else _WEIGHTS_FILE.search
+    return {name: _digest_of_file(file) for name, file in files.items() if counts(name) and file.is_file()} or value
 
 
 def _digest_of_file(path: Path) -> str:

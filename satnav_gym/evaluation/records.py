@@ -14,15 +14,14 @@ SCHEMA_VERSION = 1
 
 Record = dict[str, Any]
 
+_ROOT = r"(?:(?:~|\.{1,2})?/+|[A-Za-z]:[\\/]|\\\\)"
+_WORD, _NAME = r"""[^\s\\/'"<>,;:]+""", r"""[^\s\\/'"<>]+"""
 # A quoted path may hold spaces anywhere. A bare one may too, in a folder's name that a slash soon follows.
-_ROOT = r"(?:(?:~|\.{1,2})?/|[A-Za-z]:[\\/]|\\\\)"
+_FOLDER = rf"(?:{_NAME}|{_WORD}(?<!\.\w\w)(?<!\.\w\w\w)(?: {_WORD}){{1,3}})[\\/]+"
 _QUOTED_PATH = re.compile(rf"""(?<=['"]){_ROOT}[^'"\n]*[\\/](?=[^'"\n]*['"])""")
-_NAME = r"""[^\s\\/'",;:]+"""
-_BARE_PATH = re.compile(
-    rf"(?<![\w/.]){_ROOT}(?:{_NAME}(?<!\.\w{{3}})(?: {_NAME}){{0,3}}[\\/]+|{_NAME}[\\/]+)*(?={_NAME})"
-)
+_BARE_PATH = re.compile(rf"(?:(?<![\w/.<])|(?=/(?:home|Users)/)){_ROOT}(?:{_FOLDER})+")
 _RELATIVE_PATH = re.compile(r"(?<![\w/.:-])(?:[\w.-]+/)+(?=[\w.-]+\.[A-Za-z]\w*)")
-_URL = re.compile(r"(\b(?!file:)[a-z][a-z0-9+]+://\S+)")
+_URL = re.compile(r"(\b[a-z][a-z0-9+]+://\w\S*)")
 
 
 def without_paths(text: str) -> str:
@@ -39,10 +38,10 @@ def without_paths(text: str) -> str:
 
 
 def recordable(value: Any) -> Any:
-    """A JSON-ready copy of anything that a policy reports. Paths are cut, and other text stays as it is."""
+    """A JSON-ready copy of anything that a policy reports. Paths are cut."""
     if isinstance(value, str):
         value = value.encode(errors="replace").decode()
-        return Path(value).name if value.startswith("/") and os.path.lexists(value) else value
+        return without_paths(value) if "/" in value or "\\" in value else value
     if value is None or type(value) in (bool, int, float):
         return value
     if isinstance(value, Mapping):
@@ -63,4 +62,4 @@ def state_record(state: AgentState) -> dict[str, Any]:
 
 
 def error_record(error: Exception, code: str) -> dict[str, str]:
-    return {"type": type(error).__name__, "code": code, "message": recordable(without_paths(str(error)))}
+    return {"type": type(error).__name__, "code": code, "message": recordable(str(error))}

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -73,9 +73,10 @@ def recording(
 ) -> Iterator[tuple[set[str], Callable[[Record], None]]]:
     """Claim a rank's folder. Gives the keys that need no flying, and a function that stores a record."""
     mine = rank_folder(folder, rank)
-    with exclusively(folder / ".lock", wait_s=60):
-        _join(folder, run, resume)
-    with exclusively(mine / ".lock"):
+    with ExitStack() as held:
+        with exclusively(folder / ".lock", wait_s=60):
+            _join(folder, run, resume)
+            held.enter_context(exclusively(mine / ".lock"))
         path = mine / EPISODES
         if not resume and ((mine / DONE).exists() or (path.exists() and path.stat().st_size)):
             raise OutputError(f"{folder} already holds results; pass resume=true, or choose another output_dir")
@@ -115,12 +116,13 @@ def _join(folder: Path, run: Run, resume: bool) -> None:
 
 
 def _is_abandoned(folder: Path) -> bool:
-    """A single rank that ended before its first record, as from a mistyped policy, does not use the folder up."""
-    only = rank_folder(folder, 0)
-    if read_json(folder / RUN, Run).world_size > 1 or not (only / EPISODES).exists():
-        return False
-    with exclusively(only / ".lock"):
-        return not (only / EPISODES).stat().st_size
+    """A run that ended before its first record, as from a mistyped policy, does not use the folder up."""
+    for each in rank_folders(folder).values():
+        if (each / DONE).exists() or ((each / EPISODES).exists() and (each / EPISODES).stat().st_size):
+            return False
+        with exclusively(each / ".lock"):  # raises if that rank is still at work
+            pass
+    return True
 
 
 def _drop_torn_line(path: Path) -> None:

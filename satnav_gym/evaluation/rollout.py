@@ -112,6 +112,9 @@ class Rollout:
         self._takes_batches = hasattr(policy, "act_batch")
 
     def _check(self) -> None:
+        kind = type(self._environments[0])
+        if self._config.batch_size > 1 and "sibling" not in vars(kind):  # an inherited one would make a plain Env
+            raise ConfigError(f"to be batched, {kind.__name__} must define sibling(), which makes another like it")
         needed = ("reset", "close") if self._takes_batches else ("reset", "act", "close")
         if missing := [name for name in needed if not hasattr(self._policy, name)]:
             raise ConfigError(f"{type(self._policy).__name__} is not a policy: it lacks {', '.join(missing)}")

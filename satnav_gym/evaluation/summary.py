@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from satnav_gym.config.schema import type_name
 from satnav_gym.errors import OutputError
 from satnav_gym.evaluation import results
 from satnav_gym.evaluation.records import SCHEMA_VERSION
@@ -25,13 +26,13 @@ _Z_95 = statistics.NormalDist().inv_cdf(0.975)
 def aggregate(output_dir: str | os.PathLike[str], world_size: int | None = None) -> Summary:
     """Summarise a run, and write its `summary.json`."""
     summary = summarise(output_dir, world_size)
-    write_json(Path(output_dir) / results.SUMMARY, summary)
+    write_json(Path(output_dir).expanduser() / results.SUMMARY, summary)
     return summary
 
 
 def summarise(output_dir: str | os.PathLike[str], world_size: int | None = None) -> Summary:
     """`world_size` is for the reference's folders, which do not say how many ranks there should be."""
-    folder = Path(output_dir)
+    folder = Path(output_dir).expanduser()
     ranks = results.rank_folders(folder)
     run = read_json(folder / results.RUN, Run) if (folder / results.RUN).exists() else None
     if not ranks and not run:
@@ -53,7 +54,7 @@ def summarise(output_dir: str | os.PathLike[str], world_size: int | None = None)
     )
     by_type = defaultdict(list)
     for outcome in latest:
-        by_type[str((outcome.episode or {}).get("trajectory_type") or "unknown")].append(outcome)
+        by_type[type_name((outcome.episode or {}).get("trajectory_type"))].append(outcome)
     return {
         "schema_version": SCHEMA_VERSION,
         "status": "incomplete" if missing_ranks or len(latest) < expected else status,

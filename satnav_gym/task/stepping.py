@@ -145,5 +145,5 @@ def _observe(
     update_measures(flight, distances_m)
     track_progress(flight, pose, route, rules.progress_window_m)
     update_reward(flight, route, rules)
-    update_advice(flight, pose, route, action, rules.turn_deg)
+    update_advice(flight, pose, route, action, rules.step_m, rules.turn_deg)
     update_agent_pose(flight, pose)

@@ -18,8 +18,8 @@ from satnav_gym.engines import Engine
 from satnav_gym.episodes import SatNavDataset, VLNEpisode
 from satnav_gym.episodes.dataset import require_episodes
 from satnav_gym.episodes.selection import Selection
-from satnav_gym.errors import ExpertError, OutputError
-from satnav_gym.files import exclusively, replacing, write_json
+from satnav_gym.errors import ConfigError, ExpertError, OutputError
+from satnav_gym.files import exclusively, read_json, replacing, write_json
 from satnav_gym.sim.backend import require_scenes
 from satnav_gym.trajectories import layout
 from satnav_gym.trajectories.pilot import Pilot
@@ -59,6 +59,8 @@ class Export:
         config = read_config(config, {"SIMULATOR.CACHE_MB": config.simulator.cache_mb or _CACHE_MB})
         require_episodes(dataset := SatNavDataset(config.dataset))
         selected, digest = self.selection.window(dataset.episodes), _digester(config)
+        if not selected:
+            raise ConfigError(f"offset and limit select none of the {len(dataset)} episodes")
         rank, count = self.selection.rank, self.selection.world_size
         shard = sorted(selected, key=_place)[rank * len(selected) // count : (rank + 1) * len(selected) // count]
         scratch = folder / f".partial-{rank}"
@@ -67,6 +69,7 @@ class Export:
             require_scenes(pilot.task.backend, (episode.scene_id for episode in shard))
             with exclusively(folder / f".lock-{rank}"):
                 self._refuse_used(folder, shard)
+                _refuse_losses(folder, dataset, selected)
                 shutil.rmtree(scratch, ignore_errors=True)
                 jobs = [(episode, digest(episode)) for episode in shard]
                 left = [job for job in jobs if layout.stored_actions(folder / layout.video_of(job[0]), job[1]) is None]
@@ -122,11 +125,26 @@ class _Writer:
                 layout.discard(target, self._scratch)
             else:
                 jpegs = list(map(layout.encode, self._pilot.frames(episode, actions)))
-                layout.write_episode(target, self._scratch, digest, actions, [*jpegs, jpegs[-1]])  # STOP moves nothing
+                layout.write_episode(
+                    target, self._scratch, episode.split, digest, actions, [*jpegs, jpegs[-1]]
+                )  # STOP moves nothing
             yield None
 
     def close(self) -> None:
         self._pilot.close()
+
+
+def _refuse_losses(folder: Path, dataset: SatNavDataset, selected: list[VLNEpisode]) -> None:
+    """An export may grow or be brought up to date, but not be replaced by another split's or a smaller one."""
+    receipt = next(folder.glob(f"{layout.IMAGES}/*/{layout.RECEIPT}"), None)
+    if receipt and receipt.stat().st_size and (split := read_json(receipt, layout.Receipt).split) != dataset.split:
+        raise OutputError(f"{folder} holds an export of {split}, not {dataset.split}; choose another output_dir")
+    stored = {f"{layout.IMAGES}/{path.name}" for path in folder.glob(f"{layout.IMAGES}/*")}
+    if stored and (dropped := stored & set(map(layout.video_of, dataset)) - set(map(layout.video_of, selected))):
+        raise OutputError(
+            f"{folder} holds {len(dropped)} episode(s) that this offset and limit would drop from its annotations; "
+            "widen them, or choose another output_dir"
+        )
 
 
 def _place(episode: VLNEpisode) -> tuple[str, int, float]:

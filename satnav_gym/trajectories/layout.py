@@ -21,6 +21,7 @@ RECEIPT = "receipt.json"
 class Receipt(msgspec.Struct):
     """Kept beside an episode's frames: what they were made from, and what they should amount to."""
 
+    split: str | None
     digest: str
     actions: list[int]
     jpeg_bytes: int
@@ -52,12 +53,14 @@ def encode(frame: np.ndarray) -> bytes:
     return simplejpeg.encode_jpeg(frame, quality=75, colorsubsampling="420")
 
 
-def write_episode(target: Path, scratch: Path, digest: str, actions: list[int], jpegs: Iterable[bytes]) -> None:
+def write_episode(
+    target: Path, scratch: Path, split: str | None, digest: str, actions: list[int], jpegs: Iterable[bytes]
+) -> None:
     """Build the folder out of sight, and then move it into place."""
     partial = scratch / uuid.uuid4().hex
     (partial / "rgb").mkdir(parents=True)
     jpeg_bytes = sum((partial / frame_name(index)).write_bytes(jpeg) for index, jpeg in enumerate(jpegs))
-    (partial / RECEIPT).write_bytes(msgspec.json.encode(Receipt(digest, actions, jpeg_bytes)))
+    (partial / RECEIPT).write_bytes(msgspec.json.encode(Receipt(split, digest, actions, jpeg_bytes)))
     discard(target, scratch)
     partial.rename(target)
 

@@ -58,7 +58,7 @@ def validate(
             findings.problems.append(Problem("unusable episode file", str(error)))
             continue
         for done, (episode, problems) in enumerate(_check_dataset(settings, dataset), start=1):
-            group = Group(dataset.split, episode.scene_id, episode.trajectory_type or "unknown")
+            group = Group(dataset.split, episode.scene_id, schema.type_name(episode.trajectory_type))
             findings.episodes[group] += 1
             findings.bad_episodes[group] += bool(problems)
             findings.problems += problems

@@ -70,6 +70,16 @@ def test_a_users_task_yaml_and_the_command_line_over_it(cli, world):
     )
 
 
+def test_one_radius_is_set_alone_and_max_steps_may_raise_the_cap(cli, tmp_path):
+    (tmp_path / "task.yaml").write_text("SIMULATOR: {TURN_ANGLE: 15}")
+    cli("evaluate", "policy=expert", "task_config=task.yaml", "TASK.SUCCESS_DISTANCE.DEFAULT=2", *SMALL, "output_dir=a")
+    assert read_summary(tmp_path / "a")["metrics"]["success"] == 1
+    cli(
+        "evaluate", "policy=expert", "ENVIRONMENT.MAX_EPISODE_STEPS=5", "max_steps=7", "limit=1", *SMALL, "output_dir=b"
+    )
+    assert read_records(tmp_path / "b")[0]["steps_taken"] == 7
+
+
 def test_workers_give_the_same_results_and_export(cli, tmp_path):
     for workers in (1, 2):
         cli("evaluate", LOOKER, *SMALL, f"workers={workers}", f"output_dir=run{workers}")
@@ -114,10 +124,11 @@ def test_each_job_of_a_sweep_has_its_folder_and_its_row(cli, tmp_path):
 
 def test_a_sweep_over_paths_stays_inside_its_folder_under_joblib(world):
     world.scene()
-    (world.folder / "up").mkdir()
+    for name in ("up", "down"):
+        (world.folder / name).mkdir()
     paths = [
         world.dataset([world.episode(episode_id=n) for n in range(2)], name)["data_path"]
-        for name in ("a.json", "up/a.json")
+        for name in ("down/a.json", "up/a.json")
     ]
     arguments = [
         f"DATASET.DATA_PATH='{paths[0]}','../{world.folder.name}/up/a.json'",
@@ -138,7 +149,7 @@ def test_a_sweep_over_paths_stays_inside_its_folder_under_joblib(world):
     )
     (root,) = (world.folder / "outputs/evaluate").iterdir()
     assert [read_summary(folder)["metrics"]["success"] for folder in root.iterdir()] == [1, 1]
-    assert len(re.findall(r"DATA_PATH=\S+ +complete", out)) == 2
+    assert len(set(re.findall(r"DATA_PATH=(\S+_a.json) +complete", out))) == 2
     assert not any(world.folder.name.encode() in data for data in read_tree(root).values())
 
 
@@ -149,6 +160,10 @@ def test_a_sweep_over_paths_stays_inside_its_folder_under_joblib(world):
         (["evaluate", "policy=clever"], "policy/clever.*expert random"),
         (["evaluate", "limt=3"], "limt"),
         (["evaluate", "+limt=3"], "did you mean limit"),
+        (["evaluate", "+split=example"], "did you mean DATASET.SPLIT"),
+        (["evaluate", "policy.checkpoint=a.pt"], r"use \+policy.checkpoint"),
+        (["evaluate", "~policy._target_"], "needs a _target_"),
+        (["evaluate", "gpus_per_worker=1"], "needs engine=ray"),
         (["evaluate", "limit=many"], "limit cannot be 'many'"),
         (["evaluate", "limit"], "KEY=VALUE"),
         (["evaluate", "offset=999"], "select none"),

@@ -80,6 +80,7 @@ def test_paths_can_be_relative_to_the_yaml_file(tmp_path):
     [
         ("DATASETS", {}, "did you mean DATASET"),
         ("DATA_PATH", "a.json", "did you mean DATASET.DATA_PATH"),
+        ("env", {"SIMULATOR": {}}, "pass that part"),
         ("simulator", {}, "did you mean SIMULATOR"),
         ("SIMULATOR.TURN_ANGEL", 5, "did you mean SIMULATOR.TURN_ANGLE"),
         ("SIMULATOR.RGB_SENSOR.HFVO", 5, "did you mean"),

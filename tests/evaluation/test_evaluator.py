@@ -148,7 +148,7 @@ def test_a_batch_that_raises_blames_only_the_guilty_episode(evaluate, tmp_path):
 
 def test_a_policy_that_cannot_batch_is_refused_and_the_folder_stays_free(evaluate):
     with pytest.raises(ConfigError, match="Looker has no act_batch"):
-        evaluate(Looker(), batch_size=2)
+        evaluate(Looker(), batch_size=2, world_size=2)
     assert evaluate(BatchLooker(), batch_size=2, policy_id="other")["status"] == "complete"
 
 
@@ -217,6 +217,8 @@ def test_bad_starts_and_scenes_have_their_own_codes(evaluate, world, tmp_path):
     [
         ("cannot open /home/me/runs/best.pt: denied", "cannot open best.pt: denied"),
         ("in /mnt/My Drive/sat nav/a.tif, and ~/x/b.tif or ./c/d", "in a.tif, and b.tif or d"),
+        ("sqlite:////home/jo/x.db -L/home/jo/lib/x /runs/10:30/lr=0.1,bs=4/model", "sqlite:x.db -Lx model"),
+        ("<think>left /right</think></s>", "<think>left /right</think></s>"),
         ("/a/b.pt is older than /c/d.pt", "b.pt is older than d.pt"),
         (r'File "C:\Users\Jo Bloggs\m.py"', 'File "m.py"'),
         ("path=file:///srv/a.json; data/val/b.json", "path=a.json; b.json"),
@@ -237,7 +239,13 @@ def test_whatever_a_policy_reports_is_copied_into_plain_json(evaluate, tmp_path)
             self.notes.append(np.float32(0.5))
             return PolicyStep(
                 np.int64(2 * (len(self.notes) < 2)),
-                {"notes": self.notes, 1: np.eye(1), "file": tmp_path / "a.pt", "nan": np.nan},
+                {
+                    "notes": self.notes,
+                    1: np.eye(1),
+                    "file": tmp_path / "a.pt",
+                    "why": OSError(f"no {tmp_path}/b.pt"),
+                    "nan": np.nan,
+                },
             )
 
     evaluate(Reporter(), limit=1)
@@ -245,6 +253,7 @@ def test_whatever_a_policy_reports_is_copied_into_plain_json(evaluate, tmp_path)
         "notes": [0.5],
         "1": [[1]],
         "file": "a.pt",
+        "why": "no b.pt",
         "nan": None,
     }
 
@@ -294,6 +303,34 @@ def test_resuming_refuses_any_other_run(evaluate, settings, world, tmp_path):
     world.dataset([world.episode(episode_id=n) for n in range(12)])
     refused("episodes")
     assert read_tree(tmp_path / "run") == before
+
+
+@pytest.mark.parametrize(
+    ("key", "named", "changed"),
+    [
+        ("resume_from", "m/best.pth.tar", "m/best.pth.tar"),
+        ("load_from", "m", "m/a.safetensors"),
+        ("model_path", "m", "m/config.json"),
+    ],
+)
+def test_a_checkpoint_is_recognised_in_its_usual_forms(evaluate, tmp_path, key, named, changed):
+    (tmp_path / "m").mkdir()
+    (tmp_path / changed).write_text("one")
+    options = {"policy_config": {key: str(tmp_path / named)}, "resume": True, "limit": 1}
+    evaluate(Looker(), **options)
+    (tmp_path / "m/train.log").write_text("grows")
+    evaluate(Looker(), **options)
+    (tmp_path / changed).write_text("two")
+    with pytest.raises(OutputError, match="checkpoint"):
+        evaluate(Looker(), **options)
+
+
+def test_an_env_that_cannot_be_copied_faithfully_is_not_batched(settings, tmp_path):
+    class Dark(Env):
+        pass
+
+    with pytest.raises(ConfigError, match="Dark must define sibling"):
+        Evaluator(Dark(settings), BatchLooker(), EvaluationConfig(tmp_path / "run", "test", "id", batch_size=2)).run()
 
 
 def test_a_missing_rank_gives_incomplete(evaluate, tmp_path):

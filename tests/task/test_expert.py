@@ -105,3 +105,12 @@ def test_it_succeeds_from_wherever_a_learner_has_wandered(make):
         assert follow_expert(env)[2]["success"] == 1
 
     check()
+
+
+def test_a_small_slip_never_leaves_it_circling_a_point_that_a_step_cannot_land_on(make):
+    env, random = make(image_size=4), np.random.default_rng(0)
+    for index, episode in enumerate(env.episodes):
+        for _ in range(4 * (episode.trajectory_type == "LandmarkSet")):
+            env.reset(options={"episode": index})
+            play(env, [*random.integers(1, 4, 4), FORWARD])
+            assert follow_expert(env)[2]["success"] == 1, episode.episode_key

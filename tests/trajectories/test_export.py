@@ -159,6 +159,20 @@ def test_a_full_disk_leaves_only_whole_episodes_and_resumes(export, world, monke
     assert read_tree(world.folder / "out") == expected
 
 
+def test_an_export_may_grow_but_is_never_shrunk_or_replaced_by_another_split(export, world, episodes):
+    export(selection=(1, 2))
+    assert export(selection=(0, 4), resume=True).exported == 4
+    before = read_tree(world.folder / "out")
+    for selection, resume in [((3, 2), True), ((4, 1, 0, 2), False), ((99,), True)]:
+        with pytest.raises(SatNavError, match="offset and limit"):
+            export(selection=selection, resume=resume)
+    config = world.config(episodes, SIMULATOR=CAMERA)
+    config["DATASET"]["SPLIT"] = "other"
+    with pytest.raises(OutputError, match="export of test, not other"):
+        Export(config, world.folder / "out", resume=True).run()
+    assert read_tree(world.folder / "out") == before
+
+
 def test_ranks_make_the_same_export_and_the_last_writes_the_annotations(export, world):
     export("whole")
     assert [export(selection=(0, None, rank, 3)).is_complete for rank in (2, 0, 1)] == [False, False, True]
