@@ -10,6 +10,9 @@ COMMANDS = {
     "export": "write the expert's frames and annotations",
     "validate": "report every problem in a dataset",
     "generate": "make a dataset from a photograph, a map, or nothing",
+    "train": "teach a baseline, Seq2Seq or CMA, to imitate the expert",
+    "view": "fly an episode, watch the expert or replay a run, in the browser",
+    "report": "write one HTML page about a run, or about several",
 }
 USAGE = "\n".join(
     [
