@@ -11,7 +11,7 @@ from satnav_gym.errors import ConfigError, EpisodeError
 from satnav_gym.scene_files import SceneFolder
 
 ASSETS = Path(__file__).parents[1] / "assets"
-BUNDLED_SPLITS = ("train", "val_seen", "example")
+BUNDLED_SPLITS = ("train", "val_seen", "example", "approach")
 BENCHMARK_SPLITS = ("train", "val_seen", "val_unseen", "test")
 
 
