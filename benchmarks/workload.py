@@ -1,8 +1,11 @@
 """The large scene and its episodes, written once into a scratch folder."""
 
+import functools
+import gzip
 import json
 import math
 import os
+import textwrap
 from pathlib import Path
 
 import gymnasium as gym
@@ -19,6 +22,7 @@ FOLDER = Path(os.environ.get("SATNAV_BENCH_DIR", "outputs/benchmarks")).absolute
 WIDTH, HEIGHT, PIXEL_MERC = 12774, 16375, 0.29858
 TRANSFORM = Affine(PIXEL_MERC, 0, 541_600, 0, -PIXEL_MERC, 6_868_400)
 _EDGE_MERC = 200
+_DISTINCT_EPISODES = 1180  # twenty for each of 59 scenes
 
 
 def large_scene(name="large", **profile):
@@ -60,6 +64,22 @@ def dataset(count=400, scenes=("large",)):
     return {"data_path": str(path), "scenes_dir": str(FOLDER)}
 
 
+def episode_file(count, scenes, indent=None, suffix=".json"):
+    """As `dataset`, with all the fields of the benchmark's files. Episodes repeat, so a million are quick to write."""
+    path = FOLDER / f"{count}-over-{len(scenes)}-indent-{indent}{suffix}"
+    if not path.exists():
+        random = np.random.default_rng(0)
+        distinct = [_full_episode(index, scenes[index % len(scenes)], random) for index in range(_DISTINCT_EPISODES)]
+        texts = [textwrap.indent(json.dumps(each, indent=indent), 2 * (indent or 0) * " ") for each in distinct]
+        opened = functools.partial(gzip.open, compresslevel=1) if suffix.endswith(".gz") else open
+        with replacing(path) as partial, opened(partial, "wt") as file:
+            for index in range(count):
+                file.write(",\n" if index else '{"episodes": [\n')
+                file.write(texts[index % len(texts)].replace('"ID"', str(index)))
+            file.write("\n]}")
+    return {"data_path": str(path), "scenes_dir": str(FOLDER)}
+
+
 def expert_flights(count, first=0):
     """For each episode, its index and the expert's actions; and every pose that they pass through."""
     flights, poses = [], []
@@ -98,4 +118,15 @@ def _episode(index, scene, random):
         "instruction": {"instruction_text": "Follow the road past the houses, and turn at the next junction. " * 9},
         "waypoints": path[::6],
         "reference_path": path,
+    }
+
+
+def _full_episode(index, scene, random):
+    sentence = (
+        "Keep on past the café, then turn left.\n\n" if index % 4 == 0 else "Follow the road to the next junction. "
+    )
+    return _episode(index, scene, random) | {
+        "episode_id": "ID",
+        "instruction": {"instruction_text": sentence * int(random.integers(3, 28)), "instruction_type": "academic"},
+        "aux_info": {"tile_id": "3_0", "traj_id": f"3_0_{index}", "task_num": 7, "instruction_count": 129},
     }

@@ -107,11 +107,12 @@ def _screen(episodes: Sequence[VLNEpisode], shard: range, backend: Backend) -> t
     for index in shard:
         by_scene[episodes[index].scene_id].append(index)
     require_scenes(backend, by_scene)
+    positions = itertools.chain.from_iterable([episode.start_position for episode in episodes])
+    starts = np.fromiter(positions, np.float64).reshape(len(episodes), 3)
     passed, refused = [], []
-    for scene_id, indices in by_scene.items():
-        is_inside = backend.screen(
-            scene_id, np.array([episodes[index].start_position for index in indices], np.float64)
-        )
-        passed.append(np.array(indices)[is_inside].tolist())
-        refused += np.array(indices)[~is_inside].tolist()
+    for scene_id, members in by_scene.items():
+        indices = np.array(members)
+        is_inside = backend.screen(scene_id, starts[indices])
+        passed.append(indices[is_inside].tolist())
+        refused += indices[~is_inside].tolist()
     return passed, sorted(refused)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+from gymnasium.spaces import flatdim
 from gymnasium.utils import seeding
 
 from satnav_gym.config import Config, read_config, schema
@@ -18,7 +19,7 @@ from satnav_gym.errors import ConfigError, NotNavigableError
 from satnav_gym.sim.factory import make_backend
 from satnav_gym.sim.simulator import AgentState
 from satnav_gym.task import Mission, VLNTask
-from satnav_gym.task.sensors import encode_instruction, instruction_length
+from satnav_gym.task.sensors import encode_instruction
 from satnav_gym.task.starts import start
 from satnav_gym.task.task import Checkpoint
 
@@ -64,7 +65,7 @@ class Fleet:
         self.dealers = [Dealer(config.environment.start, *seeding.np_random()) for _ in range(num_envs)]
         self.info_keys = [*self.task.measure_names, *_FLAGS]
         self.texts = [""] * num_envs
-        length = 0 if text else instruction_length(self.episodes, config.task.instruction_length)
+        length = 0 if text else flatdim(self.observation_space["instruction"])
         self.instructions = np.zeros((num_envs, length), np.uint8)
 
     def reset(self, env: int, seed: int | None = None, episode_index: int | None = None) -> None:

@@ -1,5 +1,6 @@
 """The observation spaces."""
 
+import itertools
 import multiprocessing
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -14,14 +15,14 @@ from satnav_gym.task.sensors import decode_instruction, encode_instruction, inst
 
 
 def observation_space(config: Config, episodes: Sequence[VLNEpisode], text: bool) -> spaces.Dict:
-    sensor, length = config.simulator.rgb_sensor, instruction_length(episodes, config.task.instruction_length)
+    longest = max(episodes, key=VLNEpisode.instruction_bytes)
+    sensor, length = config.simulator.rgb_sensor, instruction_length([longest], config.task.instruction_length)
     # With a tenth to spare, for the error of measuring a long flight at one latitude.
     range_m = 1.1 * config.environment.max_episode_steps * config.simulator.forward_step_size
     pose_limit = np.array([range_m, range_m, 1, 1], np.float32)
     instruction: spaces.Space = spaces.Box(0, 255, (length,), np.uint8)
     if text:
-        texts = (episode.instruction.instruction_text for episode in episodes)
-        instruction = spaces.Dict(text=InstructionText(length, texts))
+        instruction = spaces.Dict(text=InstructionText(length, map(VLNEpisode.non_ascii_characters, episodes)))
     return spaces.Dict(
         {
             "agent_pose": spaces.Box(-pose_limit, pose_limit, dtype=np.float32),
@@ -35,10 +36,7 @@ class InstructionText(spaces.Text):
     """Text that survives `AsyncVectorEnv`, whose shared memory gives a plain `Text` the wrong strings."""
 
     def __init__(self, max_bytes: int, texts: Iterable[str]) -> None:
-        characters = set(map(chr, range(1, 128)))
-        for text in texts:
-            if not text.isascii():
-                characters.update(text)
+        characters = set(map(chr, range(1, 128))).union(itertools.chain.from_iterable(texts))
         super().__init__(max_bytes, min_length=0, charset="".join(sorted(characters)))
 
     def __repr__(self) -> str:

@@ -1,5 +1,6 @@
 """The episodes that a `DATASET` section names."""
 
+import pickle
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,8 @@ class SatNavDataset:
         episodes, self.metadata = read_episode_file(self.data_path, on_bad_episode)
         self.instruction_vocab: Any = self.metadata.pop("instruction_vocab", None)
         self.episodes = _filter(episodes, config)
+        if 4 * len(self.episodes) < len(episodes):  # a copy lets go of the file's bytes, which the episodes share
+            self.episodes = pickle.loads(pickle.dumps(self.episodes))
 
         scene_ids = {episode.scene_id for episode in self.episodes}
         scene_paths = dict(_scene_paths(self.scenes_dir, scene_ids)) if self.scenes_dir else {}

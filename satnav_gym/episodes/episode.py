@@ -4,7 +4,7 @@ import copy
 import json
 import re
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, Protocol, cast
 
 import msgspec
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 Position = list[float]
 
 _RUNTIME_FIELDS = ("split", "scene_path")
+_ASCII = bytes(range(128))
 
 
 def bare_scene_id(scene_id: str) -> str:
@@ -62,6 +63,38 @@ class _Positions:
         setattr(episode, self._stored, [] if is_absent else positions)
 
 
+class Unread(Protocol):
+    """An episode's JSON, which has passed every check."""
+
+    text_bytes: int
+    is_ascii: bool
+
+    def parse(self, index: int) -> "VLNEpisode": ...
+
+    def text(self) -> str: ...
+
+
+class _Deferred:
+    """A field that an episode from a file parses, with all the others, when it is first read or written."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, episode: Any, owner: type) -> Any:
+        return self if episode is None else self._fields(episode)[self._name]
+
+    def __set__(self, episode: Any, value: Any) -> None:
+        self._fields(episode)[self._name] = value
+
+    @staticmethod
+    def _fields(episode: Any) -> dict[str, Any]:
+        if unread := episode._unread:
+            for name, value in vars(unread.parse(episode.index_in_file)).items():
+                vars(episode).setdefault(name, value)
+            episode._unread = None
+        return vars(episode)
+
+
 @dataclass
 class VLNEpisode:
     """Attributes bear the names that they have in an episode file. Unknown fields are in `extras`."""
@@ -84,6 +117,20 @@ class VLNEpisode:
     index_in_file: int = field(default=-1, compare=False)
     # Optional fields that the file spelled out as empty or null, so that they are written back.
     _blanks: dict[str, Any] | None = field(default=None, repr=False, compare=False)
+    _unread = cast(Unread | None, None)
+
+    @classmethod
+    def deferred(
+        cls, episode_id: str, scene_id: str, start_position: Position, index_in_file: int, unread: Unread
+    ) -> "VLNEpisode":
+        """The other fields are parsed on first use: building them all would double a large file's time and memory."""
+        episode = object.__new__(cls)
+        episode.episode_id = episode_id
+        episode.scene_id = scene_id
+        episode.start_position = start_position
+        episode.index_in_file = index_in_file
+        episode._unread = unread
+        return episode
 
     @property
     def episode_key(self) -> str:
@@ -95,6 +142,19 @@ class VLNEpisode:
         stored = self._reference_path  # type: ignore[attr-defined]  # flying must not grow the episode
         path = decode_positions(stored) if isinstance(stored, msgspec.Raw) else stored
         return path if len(path) >= 2 else [self.start_position, self.goals[0].position]
+
+    def instruction_bytes(self) -> int:
+        """The length in UTF-8 of the instruction. Asking parses nothing."""
+        unread = self._unread
+        return unread.text_bytes if unread else len(self.instruction.instruction_text.encode())
+
+    def non_ascii_characters(self) -> str:
+        """Those of the instruction, with repeats. Asking does not grow the episode."""
+        unread = self._unread
+        if unread and unread.is_ascii:
+            return ""
+        text = unread.text() if unread else self.instruction.instruction_text
+        return text.encode().translate(None, _ASCII).decode()
 
     def essence(self) -> bytes:
         """All that a flight depends on, for fingerprints."""
@@ -114,6 +174,11 @@ class VLNEpisode:
         if include_runtime:
             data |= {name: getattr(self, name) for name in (*_RUNTIME_FIELDS, "episode_key")}
         return copy.deepcopy(data)
+
+
+for _name in vars(VLNEpisode("", "", [], 0, [], Instruction(""))):
+    if _name not in ("episode_id", "scene_id", "start_position", "index_in_file", *_RUNTIME_FIELDS):
+        setattr(VLNEpisode, _name, _Deferred(_name))
 
 
 def _as_dict(part: VLNEpisode | Goal | Instruction) -> dict[str, Any]:

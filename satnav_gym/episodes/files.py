@@ -1,9 +1,13 @@
 """Reading a `.json` or `.json.gz` episode file."""
 
+import codecs
+import gc
 import gzip
 import json
 import zlib
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +15,16 @@ import msgspec
 from msgspec import Raw
 
 from satnav_gym.episodes.episode import VLNEpisode
-from satnav_gym.episodes.parsing import parse_episode
+from satnav_gym.episodes.skimming import Skimmer
 from satnav_gym.errors import EpisodeError, MissingFileError
 
-MAX_FILE_BYTES = 2**32  # twenty times the benchmark's train split
+MAX_FILE_BYTES = 2**33  # over ten times the benchmark's train split, even if that is indented
 MAX_GZIP_RATIO = 500
-_CHUNK_BYTES = 2**24
+_RATIO_APPLIES_FROM_BYTES = 2**26
+_CHUNK_BYTES = 2**18
+
+# A list is split in the pass that finds its end, since a pass over the episodes is a quarter of the whole load.
+_TopLevel = dict[str, list[Raw] | dict[str, Raw] | str | int | float | bool | None]
 
 
 def read_episode_file(
@@ -29,8 +37,10 @@ def read_episode_file(
         top_level = _top_level(_read_bytes(path))
         if "episodes" not in top_level:
             raise EpisodeError('the file has no "episodes" list')
-        items = msgspec.json.decode(top_level.pop("episodes"), type=list[Raw])
-        episodes = list(_parse_all(items, on_bad_episode))
+        if not isinstance(items := top_level.pop("episodes"), list):
+            items = msgspec.json.decode(msgspec.json.encode(items), type=list[Raw])
+        with _collector_paused():
+            episodes = _parse_all(items, on_bad_episode)
         return episodes, {key: _decode_metadata(key, value) for key, value in top_level.items()}
     except msgspec.ValidationError as error:
         raise EpisodeError(f'{path}: {error}; an episode file is {{"episodes": [...]}}') from None
@@ -44,50 +54,92 @@ def read_episode_file(
         raise EpisodeError(f"{path}: cannot be read: {error}") from None
 
 
-def _decode_metadata(key: str, value: Raw) -> Any:
+def _decode_metadata(key: str, value: Any) -> Any:
     try:
-        return msgspec.json.decode(value)
+        return msgspec.json.decode(msgspec.json.encode(value))
     except msgspec.ValidationError:
         raise EpisodeError(f"{key} holds a number that is not finite") from None
 
 
-def _read_bytes(path: Path) -> bytearray:
-    data, size = bytearray(), path.stat().st_size
-    with path.open("rb") as packed, gzip.open(packed) if path.suffix.lower() == ".gz" else packed as file:
+def _read_bytes(path: Path) -> bytes | bytearray:
+    """The episodes go on to share this one copy."""
+    _check_size(path.stat().st_size)
+    if path.suffix.lower() != ".gz":
+        return path.read_bytes()
+    data = bytearray()
+    with path.open("rb") as packed, gzip.open(packed) as file:
         while chunk := file.read(_CHUNK_BYTES):
             data += chunk
-            if max(len(data), size) > MAX_FILE_BYTES:
-                raise EpisodeError(f"the file holds more than {MAX_FILE_BYTES >> 30} GiB of JSON; split it")
-            if len(data) > max(4 * _CHUNK_BYTES, MAX_GZIP_RATIO * packed.tell()):
+            _check_size(len(data))
+            if len(data) > max(_RATIO_APPLIES_FROM_BYTES, MAX_GZIP_RATIO * packed.tell()):
                 raise EpisodeError(f"the file unpacks to more than {MAX_GZIP_RATIO} times its size, as no episodes do")
     return data
 
 
-def _top_level(data: bytearray) -> dict[str, Raw]:
+def _check_size(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise EpisodeError(f"the file holds more than {MAX_FILE_BYTES >> 30} GiB of JSON; split it")
+
+
+def _top_level(data: bytes | bytearray) -> dict[str, Any]:
     try:
-        return msgspec.json.decode(data, type=dict[str, Raw])
+        return _split(memoryview(data)[3 * data.startswith(codecs.BOM_UTF8) :])
     except msgspec.ValidationError:
         raise
     except msgspec.DecodeError:
-        # The slower standard parser takes a byte-order mark, and gives the line of a syntax error. It also
-        # takes Python's NaN and Infinity, which go on as a number too large, to be refused by field.
+        # The slower standard parser takes UTF-16, and gives the line of a syntax error. It also takes Python's NaN
+        # and Infinity, which go on as a number too large, and lone surrogates. Both are then refused by field.
         document = json.loads(data, parse_constant=lambda _: Raw(b"1e999"))
-        return msgspec.json.decode(msgspec.json.encode(document), type=dict[str, Raw])
+    try:
+        return _split(msgspec.json.encode(document))
+    except UnicodeEncodeError:
+        return _split(msgspec.json.encode(_with_raw_strings(document)))
 
 
-def _parse_all(items: list[Raw], on_bad_episode: Callable[[EpisodeError], None] | None) -> Iterator[VLNEpisode]:
-    first_index: dict[tuple[str, str], int] = {}
+def _split(data: bytes | memoryview) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(data, type=_TopLevel)
+    except msgspec.ValidationError:  # a number that is too large is for `_decode_metadata` to name
+        return msgspec.json.decode(data, type=dict[str, Raw])
+
+
+def _with_raw_strings(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_raw_strings(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_with_raw_strings, value))
+    if isinstance(value, str) and not value.isascii():
+        return Raw(json.dumps(value, ensure_ascii=False).encode(errors="surrogatepass"))
+    return value
+
+
+def _parse_all(items: list[Raw], on_bad_episode: Callable[[EpisodeError], None] | None) -> list[VLNEpisode]:
+    read, episodes = Skimmer().read, []
+    first_index: dict[str, dict[str, int]] = defaultdict(dict)
     for index, item in enumerate(items):
         try:
-            episode = parse_episode(item, index)
-            first = first_index.setdefault((episode.scene_id, episode.episode_id), index)
+            episode = read(item, index)
+            first = first_index[episode.scene_id].setdefault(episode.episode_id, index)
             if first != index:
                 raise EpisodeError(
                     f"episode {episode.episode_id} (index {index}): duplicate episode_id; "
                     f"the episode at index {first} has the same one in scene {episode.scene_id}"
                 )
-            yield episode
+            episodes.append(episode)
         except EpisodeError as error:
             if on_bad_episode is None:
                 raise
             on_bad_episode(error)
+    return episodes
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """It would go over the growing list again and again, for a tenth of the load's time, and find no garbage."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -1,6 +1,7 @@
 """One episode's JSON to a `VLNEpisode`, with errors that name the field."""
 
 import contextlib
+import re
 from typing import Annotated, Any
 
 import msgspec
@@ -16,7 +17,7 @@ Longitude = Annotated[float, Meta(ge=-180, le=180)]
 Latitude = Annotated[float, Meta(ge=-MAX_LATITUDE_DEG, le=MAX_LATITUDE_DEG)]
 Position = tuple[Longitude, Latitude, Annotated[float, Meta(ge=-MAX_ALTITUDE_M, le=MAX_ALTITUDE_M)]]
 
-_FIELD_TYPES: dict[str, Any] = {
+FIELD_TYPES: dict[str, Any] = {
     "episode_id": str | int,
     "scene_id": str | int,
     "start_position": Position,
@@ -30,11 +31,12 @@ _FIELD_TYPES: dict[str, Any] = {
     "trajectory_subtype": str | None,
     "aux_info": dict[str, Any] | None,
 }
-_REQUIRED = ("episode_id", "scene_id", "start_position", "start_rotation", "goals", "instruction")
+REQUIRED = ("episode_id", "scene_id", "start_position", "start_rotation", "goals", "instruction")
 # Lax, so that a number in quotes is still a number.
-_DECODERS = {name: msgspec.json.Decoder(kind, strict=False) for name, kind in _FIELD_TYPES.items()}
+_DECODERS = {name: msgspec.json.Decoder(kind, strict=False) for name, kind in FIELD_TYPES.items()}
 _ANY_VALUE = msgspec.json.Decoder()
 _FIELDS = msgspec.json.Decoder(dict[str, Raw])
+_SURROGATE = re.compile(rb"\xed[\xa0-\xbf][\x80-\xbf]")
 
 
 def parse_episode(json: Raw, index: int) -> VLNEpisode:
@@ -60,13 +62,18 @@ def _episode(fields: dict[str, Raw], index: int) -> VLNEpisode:
             value = _DECODERS.get(name, _ANY_VALUE).decode(json)
         except msgspec.ValidationError as error:
             raise EpisodeError(_explain(name, bytes(json), error)) from None
+        except ValueError:
+            if not (found := _SURROGATE.search(bytes(json))):
+                raise
+            half = found[0].decode(errors="surrogatepass")
+            raise EpisodeError(f"{name} holds {half!a}, half of a UTF-16 pair; was the text cut short?") from None
         if name not in _DECODERS:
             extras[name] = value
         elif is_blank(value):
             blanks[name] = value
         else:
-            values[name] = json.copy() if name in ("reference_path", "waypoints") else value
-    for name in _REQUIRED:
+            values[name] = json if name in ("reference_path", "waypoints") else value
+    for name in REQUIRED:
         if name not in values:
             raise EpisodeError(f"{name} is missing")
 

@@ -1,14 +1,20 @@
 import contextlib
+import copy
+import dataclasses
+import gc
 import gzip
 import json
 import pickle
+import tracemalloc
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from satnav_gym import SatNavDataset
-from satnav_gym.episodes import files
+from satnav_gym.episodes import files, skimming
+from satnav_gym.episodes.parsing import parse_episode
 from satnav_gym.errors import ConfigError, EpisodeError
 
 
@@ -116,6 +122,10 @@ def test_a_missing_field_is_named(world, field):
         ({"goals": []}, "goals"),
         ({"goals": [{"radius": 1}]}, "goals"),
         ({"instruction": {"text": "Go"}}, "instruction_text is missing"),
+        ({"instruction": "Go \0"}, "NUL"),
+        ({"instruction": {"instruction_text": "Go \ud83d"}}, r"instruction holds '\\ud83d', half of a UTF-16 pair"),
+        ({"aux_info": {"note": ["\udc00 é"]}}, r"aux_info holds '\\udc00'"),
+        ({"aux_info": {"score": float("inf")}}, "aux_info .* not finite"),
         ({"scene_id": "scenes/"}, "scene_id is empty"),
         ({"episode_id": "0"}, "duplicate episode_id"),
     ],
@@ -132,6 +142,9 @@ def test_a_bad_field_is_named(world, fields, message):
         ("a.json", b'{"episodes": [\n{]}', "line 2"),
         ("a.json", b"[]", '"episodes"'),
         ("a.json", b'{"items": []}', '"episodes"'),
+        ("a.json", b'{"episodes": {"a": 1}}', "Expected `array`, got `object`"),
+        ("a.json", b'{"episodes": [], "scale": 1e999}', "scale .* not finite"),
+        ("a.json", b'{"episodes": [], "scale": [NaN]}', "scale .* not finite"),
         ("a.json", b'{"episodes": [3]}', "index 0"),
         ("a.json", b'{"episodes": [{"scene_id": "caf\xe9"}]}', "UTF-8"),
         ("a.json", b'{"episodes": ' + b"[" * 100_000, "nest"),
@@ -192,3 +205,80 @@ def test_a_mutated_file_loads_or_gives_our_own_error(world, mutations):
     with contextlib.suppress(EpisodeError):
         for episode in SatNavDataset({"DATA_PATH": world.folder / "a.json"}):
             assert all(len(position) == 3 for position in episode.route())
+
+
+def with_extras(episode, value):
+    episode["goals"][0]["radius"] = episode["instruction"]["language"] = episode["wind (m/s)"] = value
+    return episode
+
+
+@given(st.data())
+def test_a_skim_passes_only_what_the_parser_passes(world, data):
+    def outcome(read, written):
+        try:
+            episode = read(msgspec.Raw(json.dumps(written).replace("Infinity", "1e999")), 1)
+        except EpisodeError as error:
+            return str(error)
+        return episode.instruction_bytes(), episode.non_ascii_characters(), episode.to_dict()
+
+    odd = [
+        None,
+        True,
+        0,
+        -1,
+        "",
+        " ",
+        "7",
+        "nan",
+        "é\0",
+        "été",
+        float("inf"),
+        [],
+        {},
+        [1, 2, 0],
+        [[1, 2, 3]],
+        [1, 99, 3],
+    ]
+    skimmer, usual = skimming.Skimmer(), with_extras(world.episode(trajectory_type="Road", Trajectory_Type=1), 1)
+    outcome(skimmer.read, usual)
+    for _ in range(50):
+        written = copy.deepcopy(usual)
+        if data.draw(st.booleans()):
+            del written["Trajectory_Type"]
+        part = data.draw(st.sampled_from([written, written["goals"][0], written["instruction"]]))
+        name = data.draw(st.sampled_from([*part, "waypoints", "aux_info", 'a"b']))
+        part[name] = data.draw(st.sampled_from(odd))
+        if data.draw(st.booleans()):
+            del part[name]
+        assert outcome(skimmer.read, written) == outcome(parse_episode, written)
+
+
+def test_an_episode_that_has_not_been_read_yet_acts_like_any_other(world):
+    def fresh():
+        return load(world, [world.episode(trajectory_type="Road", instruction="Été")])[0]
+
+    edited = fresh()
+    edited.reference_path, edited.instruction = [], dataclasses.replace(fresh().instruction, instruction_text="Go")
+    assert (edited.reference_path, edited.instruction_bytes(), edited.trajectory_type) == ([], 2, "Road")
+    assert (fresh().instruction_bytes(), fresh().non_ascii_characters()) == (5, "Éé")
+    for duplicate in (copy.copy, copy.deepcopy, dataclasses.replace, lambda each: pickle.loads(pickle.dumps(each))):
+        assert duplicate(fresh()) == fresh() != edited
+    assert "Road" in repr(fresh())
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.json.gz"])
+def test_a_large_file_takes_little_more_memory_than_its_size(world, name):
+    episode = with_extras(world.episode(reference_path=[[4.882231275123, 52.362661288123, 50]] * 45), 1)
+    data = json.dumps({"episodes": [episode | {"episode_id": n} for n in range(5000)]}).encode("utf-8-sig")
+    (world.folder / name).write_bytes(gzip.compress(data) if name.endswith(".gz") else data)
+    SatNavDataset()  # for its imports
+    tracemalloc.start()
+    try:
+        few = SatNavDataset({"DATA_PATH": world.folder / name, "EPISODES_ALLOWED": [7]})
+        kept, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 1.5 * len(data)
+    assert kept < 0.1 * len(data)
+    assert few[0].to_dict() == episode | {"episode_id": "7"}
+    assert gc.isenabled()
