@@ -1,18 +1,33 @@
 """How the package compiles its hot loops."""
 
 import contextlib
+import functools
 import hashlib
+import os
 import pickle
 import re
 import sys
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
+import filelock
 import numba
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
+from numba.misc.appdirs import user_cache_dir
 
+from satnav_gym.cache_folders import CacheFolders, find_cache_folders
 from satnav_gym.files import replacing
+
+NOTICE_AFTER_S = 3.0
+_MAX_WAIT_S = 120  # for another process's compiling, which may have been suspended
+_PACKAGE = Path(__file__).absolute().parent
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -29,7 +44,7 @@ def _digest(data: bytes) -> str:
 
 
 def _digest_compiled_sources() -> str:
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    sources = (path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py")))
     return _digest(b"".join(text for text in sources if re.search(rb"@compiled|@vectorised|numba", text)))
 
 
@@ -52,34 +67,103 @@ def compiled_in_place(function: Function) -> Function:
 
 
 def _compile(function: Function, **options: bool) -> Function:
-    dispatcher = numba.njit(cache=True, error_model="numpy", **options)(function)
-    cache = dispatcher._cache
-    cache._cache_file = _CodeFiles(Path(cache.cache_path), f"{function.__module__}.{function.__name__}")
+    dispatcher = numba.njit(error_model="numpy", **options)(function)
+    if not numba.config.DISABLE_JIT:
+        dispatcher._cache = cache = _CodeCache(f"{function.__module__}.{function.__name__}")
+        dispatcher.compile = functools.partial(cache.load_or_compile, dispatcher.compile)
     return dispatcher
 
 
-class _CodeFiles:
-    """A file for each signature and processor, named by all the compiled sources, in place of Numba's index.
+@functools.cache
+def _folders() -> CacheFolders:
+    name = f"satnav_gym-{_digest(bytes(_PACKAGE))}"
+    own = Path(numba.config.CACHE_DIR, name).absolute() if numba.config.CACHE_DIR else _PACKAGE / "__pycache__"
+    return find_cache_folders(own, Path(user_cache_dir("numba", appauthor=False)), name)
+
+
+class _Notice:
+    """One line, once this process has spent a few seconds compiling. Those that only wait for it say nothing."""
+
+    def __init__(self) -> None:
+        self._spent_s, self._since, self._depth, self._is_given = 0.0, 0.0, 0, False
+
+    @contextlib.contextmanager
+    def counting(self) -> Iterator[None]:
+        self._count(deeper=1)
+        try:
+            yield
+        finally:
+            self._count(deeper=-1)
+
+    def _count(self, deeper: int) -> None:
+        now = time.thread_time()
+        self._spent_s += now - self._since if self._depth else 0
+        self._since, self._depth = now, self._depth + deeper
+        if self._spent_s > NOTICE_AFTER_S and not self._is_given:
+            self._is_given = True
+            how_often = "once for each install" if _folders().writable else _EVERY_TIME
+            print(f"satnav_gym: compiling, which can take half a minute, {how_often}", file=sys.stderr, flush=True)
+
+
+_EVERY_TIME = "on every run; to keep the result, set NUMBA_CACHE_DIR to a folder that only you can write"
+_notice = _Notice()
+
+
+class _CodeCache(NullCache):
+    """A file for each signature and processor, named by all the compiled sources, in place of Numba's cache.
 
     Numba watches only a function's own file, so after an upgrade it would keep running the old copy of what
-    that function calls. And processes that start together can give one numbered file two meanings.
+    that function calls. Processes that start together can give one of its numbered files two meanings. And it
+    refuses to import where it has nowhere to write.
     """
 
-    def __init__(self, folder: Path, name: str) -> None:
-        self._folder, self._name = folder, name
+    def __init__(self, name: str) -> None:
+        self._name = name
 
-    def load(self, key: object) -> Any:
-        path = self._path(key)
-        return pickle.loads(path.read_bytes()) if path.exists() else None
+    def load_or_compile(self, numba_compile: Callable[[Any], Any], signature: Any) -> Any:
+        """Of processes that start together, one compiles, and the others then find its file."""
+        with global_compiler_lock:
+            if not self._is_kept(signature):
+                with self._turn():
+                    if not self._is_kept(signature):
+                        with _notice.counting():
+                            return numba_compile(signature)
+            return numba_compile(signature)  # which asks `load_overload` first
 
-    def save(self, key: object, code: Any) -> None:
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        for folder in _folders().readable:
+            try:
+                payload = pickle.loads((folder / self._file_name(signature)).read_bytes())
+            except (OSError, EOFError, pickle.UnpicklingError):  # a crash of the system can leave a file short
+                continue
+            # All that finished code needs. Numba would load its whole compiler here, a third of a warm start.
+            rtsys.initialize(context)
+            return CompileResult._rebuild(context, *payload)
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        folder = _folders().writable
+        if folder is None or result.library.has_dynamic_globals:  # those are addresses in this process
+            return
         with contextlib.suppress(OSError):  # on a full disk, the code just runs without being kept
-            with replacing(self._path(key)) as partial:
-                partial.write_bytes(dumps(code))
-            for path in self._folder.glob(f"{self._name}-*.nbc"):
+            with replacing(folder / self._file_name(signature)) as partial:
+                partial.write_bytes(dumps(result._reduce()))
+            for path in folder.glob(f"{self._name}-*.nbc"):
                 if _SOURCES_DIGEST not in path.name:
                     path.unlink()
 
-    def _path(self, key: object) -> Path:
-        variant = repr((key, sys.implementation.cache_tag, numba.__version__))
-        return self._folder / f"{self._name}-{_SOURCES_DIGEST}-{_digest(variant.encode())}.nbc"
+    def _is_kept(self, signature: Any) -> bool:
+        name = self._file_name(signature)
+        return any(os.access(folder / name, os.R_OK) for folder in _folders().readable)
+
+    def _turn(self) -> contextlib.AbstractContextManager[Any]:
+        """Callers lock before their callees, so there is no deadlock. A lock only saves work, so it may fail."""
+        if folder := _folders().writable:
+            with contextlib.suppress(OSError, NotImplementedError):
+                return filelock.FileLock(folder / f"{self._name}.lock").acquire(timeout=_MAX_WAIT_S)
+        return contextlib.nullcontext()
+
+    def _file_name(self, signature: Any) -> str:
+        processor = cpu_target.target_context.codegen().magic_tuple()
+        variant = repr((signature, processor, sys.implementation.cache_tag, numba.__version__))
+        return f"{self._name}-{_SOURCES_DIGEST}-{_digest(variant.encode())}.nbc"
