@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LEARNING_ARGS ?= cma
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench learning
 
 demo: .venv/.base
 	$(BIN)/python examples/demo.py
@@ -18,6 +19,9 @@ lint: .venv/.dev
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks $(SUITES)
 
+learning: .venv/.train
+	@$(BIN)/python -m benchmarks.learning $(LEARNING_ARGS)
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -28,3 +32,9 @@ $(BIN)/python:
 .venv/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
 	touch $@ .venv/.base
+
+# The release of torch that the published figures and CI use.
+.venv/.train: .venv/.dev
+	$(BIN)/python -m pip install --quiet torch==2.13.0
+	$(BIN)/python -m pip install --quiet --editable ".[train]"
+	touch $@

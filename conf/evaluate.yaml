@@ -21,12 +21,13 @@ hydra:
       Score a policy. With no data given, it flies the bundled val_seen split.
 
         satnav-gym evaluate policy=expert
+        satnav-gym evaluate policy=checkpoint policy.path=run/checkpoint.safetensors
         satnav-gym evaluate policy._target_=my_policy.MyPolicy +policy.checkpoint=best.pt batch_size=16
         satnav-gym evaluate DATASET.DATA_PATH=val_unseen/all.json DATASET.SCENES_DIR=scenes workers=4
         satnav-gym evaluate task_config=my_task.yaml output_dir=run resume=true
         satnav-gym evaluate -m policy=random,expert SIMULATOR.TURN_ANGLE=15,30
 
-      policy=       random or expert; or policy._target_= for your own class
-      preset=       evaluation, export or small_rl; or task_config= for your own task YAML
+      policy=       random, expert, or checkpoint with policy.path=; or policy._target_= for your own class
+      preset=       evaluation, export, small_rl or approach; or task_config= for your own task YAML
       ranks=        torchrun, slurm or slurm_array, to take rank and world_size from their variables
       engine=       local, or ray (which joins RAY_ADDRESS, if set); either runs `workers` processes

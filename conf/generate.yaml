@@ -8,6 +8,7 @@ scene: null
 features: null
 episodes: 500
 towns: 3
+families: null
 seed: 0
 altitude: 50
 task_config: null
@@ -23,3 +24,4 @@ hydra:
 
       scene=        any georeferenced raster; without one, `towns` new towns are drawn
       features=     roads, water and landmarks, as OpenStreetMap exports them in GeoJSON
+      families=     a list of Road, Boundary, LandmarkSet, Approach or Directions; by default the first three

@@ -9,9 +9,10 @@ ROOT = Path(__file__).parents[1]
 EXPECTED = {
     "demo.py": ([], r"train +\d+ +1\.000 .*Saved outputs/flight\.png"),
     "documented_env.py": ([], r"(example::\S+ stop success 1\.0\n){2}"),
+    "ppo.py": (["-m", "seed=0,1", "total_steps=256", "num_envs=8"], r"(256 steps.*Saved \S+agent\.pt.*){2}"),
     "random_agent.py": ([], r"Ended after \d+ steps"),
     "record_video.py": (["a.gif", "96"], r"Saved \d+ frames to a\.gif"),
-    "sb3_ppo.py": (["2000"], r"success_rate.*n_updates"),
+    "sb3_ppo.py": (["4000"], r"success_rate.*n_updates"),
     "vector_rollout.py": ([], r"\d{3} episodes of \(84, 84, 3\) frames, success 1\.00"),
     "windy_simulator.py": ([], r"success is 1\.0"),
 }
@@ -19,7 +20,7 @@ EXPECTED = {
 
 @pytest.mark.parametrize("name", sorted(path.name for path in (ROOT / "examples").glob("*.py")))
 def test_example(name, tmp_path):
-    if name.startswith("sb3"):
+    if "ppo" in name:
         pytest.importorskip("stable_baselines3")
     arguments, pattern = EXPECTED[name]
     command = [sys.executable, ROOT / "examples" / name, *arguments]

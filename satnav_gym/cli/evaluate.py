@@ -2,6 +2,7 @@
 
 import copy
 import os
+import re
 import sys
 from contextlib import closing
 from functools import partial
@@ -26,6 +27,7 @@ from satnav_gym.sim.backend import require_scenes
 from satnav_gym.sim.factory import make_backend
 
 _BATCHES_PER_JOB = 8
+_CHECKPOINT_POLICY = "satnav_gym.baselines.CheckpointPolicy"
 
 
 class Options(BatchOptions):
@@ -40,8 +42,9 @@ class Options(BatchOptions):
 
 
 def run(job: Job) -> None:
-    options, settings = job.options(Options), job.task_config()
-    folder = job.output_dir(options)
+    options = job.options(Options)
+    settings = _task_config(job, options.policy)
+    folder = job.output_dir(options.resume, options.world_size)
     if not (settings.dataset.data_path or settings.dataset.split):
         settings = read_config(settings, {"DATASET.SPLIT": "val_seen"})
     if (options.max_steps or 0) > settings.environment.max_episode_steps:
@@ -56,7 +59,7 @@ def run(job: Job) -> None:
         if name in EvaluationConfig.__annotations__
     }
     shared["policy_id"] = options.policy_id or (
-        choice if target == f"satnav_gym.evaluation.{choice.title()}Policy" else target
+        choice if re.fullmatch(rf"satnav_gym\.\w+\.{choice.title()}Policy", target) else target
     )
     config = EvaluationConfig(folder, dataset.split, policy_config=options.policy, label=job.label or None, **shared)
 
@@ -79,6 +82,17 @@ def run(job: Job) -> None:
     if options.world_size > 1 and summary["status"] != "incomplete":  # the last rank to finish
         aggregate(folder)
     show_run(folder, summary)
+
+
+def _task_config(job: Job, policy: dict[str, Any]) -> Config:
+    """A checkpoint of ours brings its own camera and moves."""
+    if policy.get("_target_") != _CHECKPOINT_POLICY:
+        return job.task_config()
+    from satnav_gym.baselines.agent import read_card, require_task_settings  # which imports torch
+
+    card = read_card(str(policy.get("path")))
+    require_task_settings(card, settings := job.task_config(card.task_settings))
+    return settings
 
 
 def _portable(settings: Config, dataset: SatNavDataset) -> tuple[Config, SatNavDataset]:

@@ -11,7 +11,7 @@ _MAX_LISTED = 10
 
 def run(job: Job) -> None:
     options = job.options(BatchOptions)
-    folder = job.output_dir(options)
+    folder = job.output_dir(options.resume, options.world_size)
     export = Export(job.task_config(), folder, options.make_selection(), options.resume, options.make_engine())
     with progress("Episodes") as on_progress:
         outcome = export.run(

@@ -12,6 +12,7 @@ class Options(msgspec.Struct):
     features: str | None
     episodes: int
     towns: int
+    families: list[str] | str | None
     seed: int
     altitude: float
 

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -13,8 +13,9 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import MissingMandatoryValue
 
-from satnav_gym.config import Config, read_config
+from satnav_gym.config import Config, load_config, read_config
 from satnav_gym.config.loading import as_literal
 from satnav_gym.config.validation import SECTION_NAMES, refuse_near_miss
 from satnav_gym.engines import Engine
@@ -88,20 +89,30 @@ class Job:
     def was_given(self, key: str) -> bool:
         return any(override.key_or_group == key for override in self._overrides)
 
-    def task_config(self) -> Config:
-        """The preset or the user's own YAML and, over either, what the command line set."""
-        if (path := self._config.task_config) is None:
-            return read_config({name: as_literal(self._resolved(name)) for name in SECTION_NAMES})
-        if self.was_given("preset"):
-            raise ConfigError("give either preset= or task_config=, not both")
+    def task_config(self, defaults: Mapping[str, Any] | None = None) -> Config:
+        """The preset or the user's own YAML and, over either, what the command line set.
+
+        `defaults` maps dotted keys to values for those that none of the three sets.
+        """
         keys = [
             key
             for override in self._overrides
             if override.key_or_group.partition(".")[0] in SECTION_NAMES
             for key in _leaf_keys(override.key_or_group, override.value())
         ]
+        if (path := self._config.task_config) is None:
+            ours = load_config()  # a preset holds every key, most of them at these values
+            unset = {
+                key: value
+                for key, value in (defaults or {}).items()
+                if key not in keys and self._resolved(key) == OmegaConf.select(ours, key)
+            }
+            return read_config({name: as_literal(self._resolved(name)) for name in SECTION_NAMES}, unset)
+        if self.was_given("preset"):
+            raise ConfigError("give either preset= or task_config=, not both")
         # TASK's go over the completed config, so that setting one radius leaves the others, as in a preset.
-        config = read_config(str(path), {key: self._resolved(key) for key in keys if not key.startswith("TASK.")})
+        others = {key: self._resolved(key) for key in keys if not key.startswith("TASK.")}
+        config = read_config(str(path), others, defaults=defaults)
         return read_config(config, {key: self._resolved(key) for key in keys if key.startswith("TASK.")})
 
     @property
@@ -110,20 +121,22 @@ class Job:
             raise ConfigError("output_dir= must name a folder")
         return Path(str(self._config.output_dir)).expanduser().absolute()
 
-    def output_dir(self, options: BatchOptions | None = None) -> Path:
+    def output_dir(self, resume: bool = False, world_size: int = 1) -> Path:
         """In a sweep, a folder named after the job's values, so that the same sweep resumes into the same one."""
-        if options and (options.resume or options.world_size > 1) and self.root_dir.name == os.environ[RUN_ID]:
-            raise ConfigError(f"{'resume=true' if options.resume else 'a run of several ranks'} needs output_dir=")
+        if (resume or world_size > 1) and self.root_dir.name == os.environ[RUN_ID]:
+            raise ConfigError(f"{'resume=true' if resume else 'a run of several ranks'} needs output_dir=")
         name = re.sub(r"[^\w.,=+-]", "_", self.label.replace(" ", ","))
         if name != self._identity.replace(" ", ",") or len(name) > _MAX_NAME_LENGTH:
             name = f"{name[-_MAX_NAME_LENGTH:]}-{hashlib.sha256(self._identity.encode()).hexdigest()[:8]}"
         return self.root_dir / name
 
     def _resolved(self, key: str) -> Any:
-        value = OmegaConf.select(self._config, key, throw_on_missing=True)
-        return (
-            OmegaConf.to_container(value, resolve=True, throw_on_missing=True) if OmegaConf.is_config(value) else value
-        )
+        try:
+            value = OmegaConf.select(self._config, key, throw_on_missing=True)
+            is_nested = OmegaConf.is_config(value)
+            return OmegaConf.to_container(value, resolve=True, throw_on_missing=True) if is_nested else value
+        except MissingMandatoryValue as error:
+            raise ConfigError(f"{error.full_key}= must be given") from None
 
 
 def _short_form(value: str, choices: list[str]) -> str:

@@ -44,11 +44,16 @@ def load_config(source: ConfigSource = None) -> DictConfig:
 
 
 def read_config(
-    source: ConfigSource = None, overrides: Mapping[str, Any] | None = None, *, section: str | None = None
+    source: ConfigSource = None,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    defaults: Mapping[str, Any] | None = None,
+    section: str | None = None,
 ) -> Config:
     """The checked config as a typed, frozen object.
 
-    `overrides` maps dotted keys to values that win. With `section`, the source may be that section alone.
+    `overrides` maps dotted keys to values that win, and `defaults` to values for what the source leaves unset.
+    With `section`, the source may be that section alone.
 
     >>> read_config(None, {"SIMULATOR.RGB_SENSOR.WIDTH": 84}).simulator.rgb_sensor.width
     84
@@ -63,7 +68,11 @@ def read_config(
         if section and not any(name in SECTION_NAMES for name in tree):
             tree = DictConfig({section: _resolved(tree)})
         for key, value in (overrides or {}).items():
-            _override(tree, key, as_literal(plain(value)))
+            parent, name = _place_of(tree, key)
+            parent[name] = as_literal(plain(value))
+        for key, value in (defaults or {}).items():
+            parent, name = _place_of(tree, key)
+            parent.setdefault(name, value)
         sections = _our_sections(tree)
         config = validate(sections)
         return msgspec.structs.replace(config, foreign=_unknown_keys(plain(tree) | sections, plain(config)))
@@ -101,7 +110,7 @@ def _as_tree(source: ConfigSource) -> DictConfig:
     return DictConfig(plain(source or {}), parent=parent, flags=flags)
 
 
-def _override(tree: DictConfig, key: str, value: Any) -> None:
+def _place_of(tree: DictConfig, key: str) -> tuple[DictConfig, str]:
     # A placeholder such as `${oc.env:UNSET}` must not be resolved on its way out, so no `OmegaConf.update`.
     *sections, name = key.split(".")
     for section in sections:
@@ -110,7 +119,7 @@ def _override(tree: DictConfig, key: str, value: Any) -> None:
         tree = tree[section]
         if not isinstance(tree, DictConfig):
             raise ConfigError(f"{section} must be a section of keys, not {tree!r}")
-    tree[name] = value
+    return tree, name
 
 
 def _our_sections(tree: DictConfig) -> dict[str, Any]:

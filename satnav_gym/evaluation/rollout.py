@@ -122,6 +122,8 @@ class Rollout:
             raise ConfigError(
                 f"batch_size is {self._config.batch_size}, but {type(self._policy).__name__} has no act_batch"
             )
+        if hasattr(self._policy, "check_settings"):
+            self._policy.check_settings(self._environments[0].settings)
 
     def run(self, assignments: Sequence[Assignment]) -> Results:
         self._check()

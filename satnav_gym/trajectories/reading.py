@@ -13,10 +13,12 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 import simplejpeg
+from PIL import Image
 
+from satnav_gym.actions import ACTION_NAMES
 from satnav_gym.config import ConfigSource, read_config
 from satnav_gym.episodes import SatNavDataset
-from satnav_gym.errors import MissingFileError, OutputError
+from satnav_gym.errors import ConfigError, MissingFileError, OutputError
 from satnav_gym.files import read_json
 from satnav_gym.trajectories import layout
 from satnav_gym.trajectories.pilot import Pilot
@@ -40,15 +42,16 @@ class _Annotation(msgspec.Struct):
 
 
 class ExportedTrajectories(Sequence[Trajectory]):
-    """An export of ours, or of the reference's."""
+    """An export of ours, or of the reference's. With `image_size`, (height, width), its frames are resized."""
 
-    def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self._folder = Path(folder).expanduser().absolute()
+    def __init__(self, folder: str | os.PathLike[str], image_size: tuple[int, int] | None = None) -> None:
+        self._folder, self._image_size = Path(folder).expanduser().absolute(), image_size
         if not (self._folder / layout.ANNOTATIONS).is_file():
             raise MissingFileError(
                 f"{self._folder} has no {layout.ANNOTATIONS}; if its export was cut short, resume it"
             )
         self._annotations: list[_Annotation] = read_json(self._folder / layout.ANNOTATIONS, list[_Annotation])
+        self.instructions = ["".join(each.instructions[:1]) for each in self._annotations]
 
     def __len__(self) -> int:
         return len(self._annotations)
@@ -60,10 +63,11 @@ class ExportedTrajectories(Sequence[Trajectory]):
         if Path(annotation.video).is_absolute() or ".." in Path(annotation.video).parts:
             raise OutputError(f"{self._folder}: the video {annotation.video!r} lies outside the export")
         actions = np.array(annotation.actions[1:], np.int64)
-        frames = [
-            _read_frame(self._folder / annotation.video / layout.frame_name(step)) for step in range(len(actions))
-        ]
-        return Trajectory(annotation.id, "".join(annotation.instructions[:1]), np.stack(frames), actions)
+        if not len(actions) or not np.isin(actions, range(len(ACTION_NAMES))).all():
+            raise OutputError(f"{self._folder}: the actions of {annotation.video!r} must be -1, and then 0 to 3")
+        paths = (self._folder / annotation.video / layout.frame_name(step) for step in range(len(actions)))
+        frames = np.stack([_read_frame(path, self._image_size) for path in paths])
+        return Trajectory(annotation.id, self.instructions[index], frames, actions)
 
 
 class RenderedTrajectories(Sequence[Trajectory]):
@@ -108,8 +112,14 @@ class RenderedTrajectories(Sequence[Trajectory]):
         return vars(self) | {"_pilot": None}
 
 
-def _read_frame(path: Path) -> np.ndarray:
+def _read_frame(path: Path, size: tuple[int, int] | None) -> np.ndarray:
+    height, width = size or (0, 0)
     try:
-        return simplejpeg.decode_jpeg(path.read_bytes())
+        frame = simplejpeg.decode_jpeg(path.read_bytes(), min_height=height, min_width=width)  # quicker when small
     except ValueError as error:
         raise OutputError(f"{path} is damaged: {error}") from None
+    if size in (None, frame.shape[:2]):
+        return frame
+    if abs(frame.shape[0] * width - frame.shape[1] * height) > max(height, width):  # more than rounding
+        raise ConfigError(f"{path} has another shape than {width} x {height} px, and would be stretched")
+    return np.asarray(Image.fromarray(frame).resize((width, height), Image.Resampling.BILINEAR))

@@ -13,12 +13,14 @@ from satnav_gym.worlds.features import Map
 from satnav_gym.worlds.generation import TOWN_SIDE_PX
 from satnav_gym.worlds.painting import paint
 from satnav_gym.worlds.proving import Episode, Prover
+from satnav_gym.worlds.routes.limits import APPROACH
 from satnav_gym.worlds.town import lay_out_town
 
 TOWN_SEED = 1
 EPISODE_SEED = 22  # one that puts every subtype in val_seen
 ALTITUDE_M = 50.0
 EPISODES_PER_FAMILY = {"val_seen": 10, "train": 50}
+APPROACH_EPISODES = 1000
 # A family, a subtype, and words that the instruction holds.
 EXAMPLES = (("Road", "hybrid", ("bridge", "junction")), ("Boundary", "loop", ("pond", "building")))
 MOST_EXAMPLE_POINTS = 22
@@ -38,13 +40,15 @@ def bundled_town() -> Map:
 
 def bundled_episodes(town: Map, scenes_dir: Path) -> Iterator[tuple[str, Episode]]:
     with closing(Prover(read_config(), scenes_dir)) as prover:
-        deck = Deck(town, prover, ALTITUDE_M, EPISODE_SEED, is_sparse=False)
+        deck = Deck(town, prover, ALTITUDE_M, EPISODE_SEED, is_sparse=False, families=MAP_FAMILIES)
         for split, count in EPISODES_PER_FAMILY.items():
             families = [islice(chain.from_iterable(deck.hand([family])), count) for family in MAP_FAMILIES]
             yield from ((split, episode) for episode in chain.from_iterable(zip(*families, strict=True)))
         for family, subtype, words in EXAMPLES:
             candidates = chain.from_iterable(deck.hand([family]))
             yield "example", next(episode for episode in candidates if _is_example(episode, subtype, words))
+        deck = Deck(town, prover, ALTITUDE_M, EPISODE_SEED, is_sparse=False, families=[APPROACH])
+        yield from (("approach", episode) for episode in islice(chain.from_iterable(deck.hand()), APPROACH_EPISODES))
 
 
 def _is_example(episode: Episode, subtype: str, words: tuple[str, ...]) -> bool:

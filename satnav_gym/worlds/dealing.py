@@ -6,14 +6,14 @@ route is ever compared with the rest.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, repeat, takewhile
 from random import Random
 
 from satnav_gym.worlds.airspace import survey
 from satnav_gym.worlds.features import Map
 from satnav_gym.worlds.proving import Episode, Prover
-from satnav_gym.worlds.routes import boundary, directions, landmark_set, road
+from satnav_gym.worlds.routes import approach, boundary, directions, landmark_set, road
 from satnav_gym.worlds.routes.limits import Limits
 from satnav_gym.worlds.routes.route import Fan, Origin, Route
 from satnav_gym.worlds.sampling import take_turns
@@ -24,6 +24,7 @@ ORIGINS: dict[str, Callable[[Map, Limits, Random], Iterator[Origin]]] = {
     "Boundary": boundary.origins,
     "LandmarkSet": landmark_set.origins,
     "Road": road.origins,
+    approach.FAMILY: approach.origins,
     DIRECTIONS: directions.origins,
 }
 GROUP_SIZE = 3
@@ -36,14 +37,14 @@ Group = list[Episode]
 class Deck:
     """All the episodes over one map. Each is dealt once."""
 
-    def __init__(self, chart: Map, prover: Prover, altitude_m: float, seed: int, is_sparse: bool) -> None:
+    def __init__(
+        self, chart: Map, prover: Prover, altitude_m: float, seed: int, is_sparse: bool, families: Sequence[str]
+    ) -> None:
         self._chart, self._prover = chart, prover
         self._limits = survey(chart, prover.simulator, prover.config, altitude_m, is_sparse)
         self._wording_rng = Random(f"{seed} wording")
-        has_features = chart.ways or chart.areas or chart.landmarks
         self._origins = {
-            family: ORIGINS[family](chart, self._limits, Random(f"{seed} {family}"))
-            for family in (MAP_FAMILIES if has_features else [DIRECTIONS])
+            family: ORIGINS[family](chart, self._limits, Random(f"{seed} {family}")) for family in families
         }
         self._spare_origins: dict[str, list[list[Group]]] = {family: [] for family in self._origins}
         self._lone_starts, self._has_shared_starts = Counter[str](), set[str]()

@@ -1,7 +1,7 @@
 """`generate`: a dataset over the user's scene, or over new towns."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from numbers import Integral, Real
@@ -11,13 +11,14 @@ from typing import Any
 
 from satnav_gym.actions import ACTION_NAMES
 from satnav_gym.config import Config, ConfigSource, plain, read_config
+from satnav_gym.config.schema import RgbSensor
 from satnav_gym.episodes.episode import bare_scene_id
 from satnav_gym.episodes.parsing import MAX_ALTITUDE_M
 from satnav_gym.errors import ConfigError, EpisodeError, MissingFileError
 from satnav_gym.scene_files import SCENE_SUFFIXES, SceneFolder
 from satnav_gym.worlds import output
 from satnav_gym.worlds.airspace import frame_of
-from satnav_gym.worlds.dealing import DIRECTIONS, Deck, Group, deal
+from satnav_gym.worlds.dealing import DIRECTIONS, MAP_FAMILIES, ORIGINS, Deck, Group, deal
 from satnav_gym.worlds.features import Map
 from satnav_gym.worlds.osm import read_map
 from satnav_gym.worlds.painting import paint
@@ -45,6 +46,7 @@ def generate(
     scene: PathLike | None = None,
     features: PathLike | None = None,
     towns: int = 3,
+    families: Sequence[str] | None = None,
     seed: int = 0,
     altitude: float = 50.0,
     config: ConfigSource = None,
@@ -53,8 +55,9 @@ def generate(
     """Write episodes that the expert has solved, and a `task.yaml` for them. Returns each split's size.
 
     With `scene` and `features` (GeoJSON), routes follow the map. With `scene` alone they are distances and
-    turns. With neither, `towns` new towns are drawn. `episodes` is the total over the splits, `config` holds
-    the settings that the expert flies under, and `on_progress(n)` is called as `n` more episodes are done.
+    turns. With neither, `towns` new towns are drawn. `episodes` is the total over the splits, `families`
+    picks the kinds of route, `config` holds the settings that the expert flies under, and `on_progress(n)` is
+    called as `n` more episodes are done.
     """
     _check_arguments(episodes, towns, seed, altitude)
     if features is not None and scene is None:
@@ -62,7 +65,8 @@ def generate(
     folder = _path("output_dir", output_dir)
     scene_path = None if scene is None else _path("scene", scene)
     features_path = None if features is None else _path("features", features)
-    settings = _proved_settings(read_config(config), has_directions=scene is not None and features is None)
+    families = _families(families, has_map=scene is None or features is not None)
+    settings = _proved_settings(read_config(config), has_directions=DIRECTIONS in families)
     scenes_dir = scene_path.parent.resolve() if scene_path else None
 
     with (
@@ -70,9 +74,9 @@ def generate(
         closing(Prover(read_config(settings), scenes_dir or folder / output.SCENES)) as prover,
     ):
         if scene_path:
-            hands = _over_scene(scene_path, features_path, prover, float(altitude), int(seed))
+            hands = _over_scene(scene_path, features_path, prover, families, float(altitude), int(seed))
         else:
-            hands = _over_towns(folder / output.SCENES, int(towns), prover, float(altitude), int(seed))
+            hands = _over_towns(folder / output.SCENES, int(towns), prover, families, float(altitude), int(seed))
         dealt = deal(hands, _quotas(int(episodes), list(hands)))
         counts = output.write_episodes(folder, _reporting(dealt, on_progress))
         if (total := sum(counts.values())) < episodes:
@@ -89,6 +93,17 @@ def _check_arguments(episodes: object, towns: object, seed: object, altitude: An
         raise ConfigError(f"altitude must be a height above the ground in metres, not {altitude!r}")
 
 
+def _families(given: Sequence[str] | None, has_map: bool) -> Sequence[str]:
+    if given is None:
+        return MAP_FAMILIES if has_map else [DIRECTIONS]
+    choices = {name.lower(): name for name in (ORIGINS if has_map else [DIRECTIONS])}
+    names = [str(name).strip().lower() for name in ([given] if isinstance(given, str) else given)]
+    if not names or set(names) - choices.keys():
+        where = "" if has_map else " for a scene without features"
+        raise ConfigError(f"families cannot be {given!r}; the choices{where} are {', '.join(choices.values())}")
+    return [family for name, family in choices.items() if name in names]
+
+
 def _path(name: str, value: object) -> Path:
     if not isinstance(value, str | os.PathLike) or not os.fspath(value):
         raise ConfigError(f"{name} must be a path, not {value!r}")
@@ -101,6 +116,9 @@ def _proved_settings(config: Config, has_directions: bool) -> dict[str, Any]:
         raise ConfigError(f"TASK.POSSIBLE_ACTIONS lacks {', '.join(missing)}, which the expert needs")
     tree = plain(config)
     settings = {section: {key: tree[section][key] for key in keys} for section, keys in PROVED_SETTINGS.items()}
+    camera = settings["SIMULATOR"]["RGB_SENSOR"]
+    if config.simulator.rgb_sensor == RgbSensor(hfov=camera["HFOV"]):
+        del camera["WIDTH"], camera["HEIGHT"]  # any square picture covers the same ground, and a model brings its own
     radii_m = settings["TASK"]["EXPERT"]["ARRIVAL_RADIUS"]
     if has_directions and isinstance(radii_m, dict) and DIRECTIONS.lower() not in map(str.lower, radii_m):
         # Under a step, or the expert would cut each corner, and not do as the instruction says.
@@ -108,11 +126,13 @@ def _proved_settings(config: Config, has_directions: bool) -> dict[str, Any]:
     return settings
 
 
-def _over_scene(scene: Path, features: Path | None, prover: Prover, altitude_m: float, seed: int) -> Hands:
+def _over_scene(
+    scene: Path, features: Path | None, prover: Prover, families: Sequence[str], altitude_m: float, seed: int
+) -> Hands:
     name = _scene_id(scene)
     frame = frame_of(prover.simulator.scene(bare_scene_id(name)).grid)
     chart = read_map(features, name, frame) if features else Map(name, frame)
-    deck = Deck(chart, prover, altitude_m, seed, is_sparse=True)
+    deck = Deck(chart, prover, altitude_m, seed, is_sparse=True, families=families)
     return {"train": deck.hand(), "val_seen": deck.hand()}
 
 
@@ -132,7 +152,9 @@ def _scene_id(scene: Path) -> str:
     )
 
 
-def _over_towns(scenes_dir: Path, count: int, prover: Prover, altitude_m: float, seed: int) -> Hands:
+def _over_towns(
+    scenes_dir: Path, count: int, prover: Prover, families: Sequence[str], altitude_m: float, seed: int
+) -> Hands:
     decks = []
     for index in range(count):
         town_seed = Random(f"{seed} town {index}").getrandbits(32)
@@ -140,7 +162,9 @@ def _over_towns(scenes_dir: Path, count: int, prover: Prover, altitude_m: float,
         row, column = divmod(index, 100)
         town = lay_out_town(f"Town-{seed}-{index + 1}", -20 - column / 50, 47 - row / 50, town_seed)
         output.write_scene(scenes_dir / f"{town.name}.tif", paint(town, TOWN_SIDE_PX, town_seed), town.frame)
-        decks.append(Deck(replace(town, houses=(), trees=()), prover, altitude_m, town_seed, is_sparse=False))
+        decks.append(
+            Deck(replace(town, houses=(), trees=()), prover, altitude_m, town_seed, is_sparse=False, families=families)
+        )
     seen = count - max(1, round(count * UNSEEN_TOWN_SHARE)) if count > 1 else 1
     by_split = {"train": decks[:seen], "val_seen": decks[:seen], "val_unseen": decks[seen:]}
     return {split: take_turns([deck.hand() for deck in own]) for split, own in by_split.items() if own}

@@ -84,6 +84,11 @@ TEMPLATES = {
         "Your goal is about {metres} m along the way, counting from {mark}.",
         "Finish when you have covered about {metres} m since {mark}.",
     ),
+    "approach": (
+        "Fly to the {landmark} and stop above it.",
+        "Go to the {landmark}.",
+        "Stop over the {landmark}.",
+    ),
     "go": (
         "Fly straight ahead for {metres} m.",
         "Go forward {metres} m.",

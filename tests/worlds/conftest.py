@@ -23,7 +23,7 @@ def splits(assets):
 
 @pytest.fixture(scope="session")
 def episodes(splits):
-    return [episode for split in splits.values() for episode in split]
+    return [episode for name, split in splits.items() if name != "approach" for episode in split]
 
 
 @pytest.fixture(scope="session")

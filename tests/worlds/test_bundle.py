@@ -61,7 +61,8 @@ def test_the_scene_is_a_plain_mercator_raster_over_a_kilometre_wide(scene):
 
 
 def test_the_splits_have_their_sizes_and_every_kind_of_route(splits):
-    assert {name: len(split) for name, split in splits.items()} == {"train": 150, "val_seen": 30, "example": 2}
+    sizes = {"train": 150, "val_seen": 30, "example": 2, "approach": 1000}
+    assert {name: len(split) for name, split in splits.items()} == sizes
     assert [episode["trajectory_type"] for episode in splits["example"]] == ["Road", "Boundary"]
     for name, each in (("train", 50), ("val_seen", 10)):
         families = Counter(episode["trajectory_type"] for episode in splits[name])

@@ -16,6 +16,7 @@ from satnav_gym.worlds.routes.route import POINT_SPACING_M
 SHORTEST_M, LONGEST_M = 202.0, 598.0
 SHORTEST_ON_SPARSE_MAP_M = 80.0
 FARTHEST_SIGHT_M = 60.0
+APPROACH = "Approach"
 
 
 @dataclass(frozen=True)
@@ -47,11 +48,19 @@ class Limits:
         return min(wanted_m, self.longest_m / 2, self.room_m)
 
     @cached_property
+    def half_view_m(self) -> float:
+        """From the middle of the picture to its nearest edge."""
+        camera = Camera.of(self.config.simulator.rgb_sensor)
+        return self.altitude_m * camera.ground_per_altitude / 2 * min(1, camera.height / camera.width)
+
+    @cached_property
     def sight_m(self) -> float:
         """A landmark centred this near shows whole at any heading."""
-        camera = Camera.of(self.config.simulator.rgb_sensor)
-        half_view_m = self.altitude_m * camera.ground_per_altitude / 2 * min(1, camera.height / camera.width)
-        return min(0.74 * half_view_m, FARTHEST_SIGHT_M)
+        return min(0.74 * self.half_view_m, FARTHEST_SIGHT_M)
+
+    def shows(self, offset: complex) -> bool:
+        """Whether a point lies well inside the picture. `offset` is in metres ahead, plus i times metres left."""
+        return max(abs(offset.real), abs(offset.imag)) < 0.9 * self.half_view_m
 
     @cached_property
     def may_stop_by_distance(self) -> bool:
@@ -78,9 +87,10 @@ class Limits:
         """Whether a path has a fair length, stays in the airspace, and gets well away from its start."""
         start, goal = path[0], path[-1]
         reach_m = np.abs(path - start).max() if goal == start else abs(goal - start)
+        shortest_m = 0 if family == APPROACH else self.shortest_m
         return bool(
-            reach_m > max(2.5 * self.success_m(family), 0.37 * self.shortest_m)
-            and self.shortest_m < np.abs(path[1:] - path[:-1]).sum() < self.longest_m
+            reach_m > max(2.5 * self.success_m(family), 0.37 * shortest_m)
+            and shortest_m < np.abs(path[1:] - path[:-1]).sum() < self.longest_m
             and np.abs(path.real).max() < self.airspace_m[0]
             and np.abs(path.imag).max() < self.airspace_m[1]
         )

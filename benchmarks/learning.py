@@ -1,0 +1,196 @@
+"""Trains a baseline from nothing on new towns, and scores it over other towns. The last line printed is JSON.
+
+python -m benchmarks.learning cma --seed 1
+python -m benchmarks.learning --plot RUN [RUN ...]
+"""
+
+import argparse
+import csv
+import json
+import random
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+from omegaconf import OmegaConf
+
+from examples import ppo
+from satnav_gym.baselines import CheckpointPolicy
+from satnav_gym.baselines.agent import CHECKPOINT, read_card
+from satnav_gym.compat import Env
+from satnav_gym.config import read_config
+from satnav_gym.evaluation import BatchPolicy, EvaluationConfig, Evaluator, ExpertPolicy, PolicyStep, RandomPolicy
+from satnav_gym.threads import available_cores
+from satnav_gym.worlds import generate
+
+TEST_EPISODES = 900
+MEASURES = ["SUCCESS", "ORACLE_SUCCESS", "SPL", "NDTW"]
+IMITATION = ["dagger.rounds=10", "TASK.EXPERT.ARRIVAL_RADIUS.DEFAULT=7"]
+
+
+class PpoPolicy(BatchPolicy):
+    def __init__(self, path):
+        saved = torch.load(path, weights_only=True)
+        self._agent = ppo.Agent(*saved["shape"])
+        self._agent.load_state_dict(saved["weights"])
+
+    @torch.inference_mode()
+    def act_batch(self, observations, contexts):
+        frames, texts = zip(*((each["rgb"], each["instruction"]["text"]) for each in observations), strict=True)
+        policy, _ = self._agent(*self._agent.inputs(np.stack(frames), texts))
+        return [PolicyStep(action) for action in policy.mode.tolist()]
+
+
+class Misled(BatchPolicy):
+    """A policy that sees its observations through `alter`."""
+
+    def __init__(self, policy, alter):
+        self._policy, self._alter = policy, alter
+
+    def reset(self, context):
+        self._policy.reset(context)
+
+    def act_batch(self, observations, contexts):
+        altered = [seen | self._alter(seen, context) for seen, context in zip(observations, contexts, strict=True)]
+        return self._policy.act_batch(altered, contexts)
+
+
+def blank_image(observation, context):
+    return {"rgb": np.zeros_like(observation["rgb"])}
+
+
+def shuffled_instructions(episodes):
+    """Each episode gets the instruction of another of its family."""
+    texts = {}
+    for family in {episode.trajectory_type for episode in episodes}:
+        own = [episode for episode in episodes if episode.trajectory_type == family]
+        random.Random(0).shuffle(own)
+        texts |= {one.episode_key: own[index - 1].instruction.instruction_text for index, one in enumerate(own)}
+    return lambda observation, context: {"instruction": {"text": texts[context.episode_key]}}
+
+
+def train_by_imitation(model, towns, folder, seed, minutes):
+    """A rank on each core is quicker than threads, on a network this small."""
+    torchrun = [
+        "torch.distributed.run",
+        "--standalone",
+        "--local-addr=127.0.0.1",
+        f"--nproc-per-node={min(2, available_cores())}",
+    ]
+    keys = [f"model={model}", f"task_config='{towns}/task.yaml'", f"output_dir='{folder}'", f"seed={seed}"]
+    command = [sys.executable, "-m", *torchrun, "-m", "satnav_gym", "train", *keys, f"minutes={minutes}", *IMITATION]
+    subprocess.run(command, check=True)
+    return folder / CHECKPOINT, read_card(folder).task_settings, CheckpointPolicy
+
+
+def train_by_reward(towns, folder, seed, steps):
+    data = [f"DATASET.DATA_PATH='{towns}/episodes/train.json'", f"DATASET.SCENES_DIR='{towns}/scenes'"]
+    keys = [*data, "DATASET.SPLIT=train", f"seed={seed}", f"total_steps={steps}", f"hydra.run.dir='{folder}'"]
+    subprocess.run([sys.executable, ppo.__file__, *keys], check=True)
+    trained = read_config(folder / ".hydra" / "config.yaml")
+    camera = trained.simulator.rgb_sensor
+    settings = {
+        "SIMULATOR.RGB_SENSOR.WIDTH": camera.width,
+        "SIMULATOR.RGB_SENSOR.HEIGHT": camera.height,
+        "ENVIRONMENT.MAX_EPISODE_STEPS": trained.environment.max_episode_steps,
+    }
+    return folder / "agent.pt", settings, PpoPolicy
+
+
+def write_test_task(towns, settings):
+    """The first episodes of `val_unseen`, which take turns among its towns and families."""
+    episodes = json.loads((towns / "episodes" / "val_unseen.json").read_bytes())["episodes"][:TEST_EPISODES]
+    (towns / "episodes" / "test.json").write_text(json.dumps({"episodes": episodes}))
+    task = OmegaConf.load(towns / "task.yaml")
+    for key, value in (settings | {"DATASET.SPLIT": "test", "TASK.MEASUREMENTS": MEASURES}).items():
+        OmegaConf.update(task, key, value)
+    OmegaConf.save(task, towns / "test.yaml")
+    return towns / "test.yaml"
+
+
+def score(task, policy, folder):
+    config = EvaluationConfig(folder, "test", folder.name, batch_size=32, fail_fast=True)
+    summary = Evaluator(Env(task), policy, config).run()
+    groups = {"all": summary} | summary["by_trajectory_type"]
+    successes = ", ".join(f"{name} {group['metrics']['success']:.3f}" for name, group in groups.items())
+    metrics = summary["metrics"]
+    print(f"{folder.name}: success {successes}; SPL {metrics['spl']:.3f}, nDTW {metrics['ndtw']:.3f}", flush=True)
+    return metrics
+
+
+def read_curves(folder):
+    with (folder / "training" / "curves.csv").open(newline="") as file:
+        return [{name: float(value) for name, value in row.items() if value} for row in csv.DictReader(file)]
+
+
+def run(model, seed, minutes, steps):
+    started = time.monotonic()
+    folder = Path("outputs/learning", f"{model}-{seed}-{time.strftime('%Y%m%d-%H%M%S')}").absolute()
+    towns = folder / "towns"
+    print(f"Drawing towns in {towns}", flush=True)
+    if model == "ppo":
+        generate(towns, towns=10, episodes=20_000, families=["Approach"], seed=seed)
+        checkpoint, settings, load = train_by_reward(towns, folder / "training", seed, steps)
+    else:
+        generate(towns, towns=15, episodes=40_000, seed=seed)
+        checkpoint, settings, load = train_by_imitation(model, towns, folder / "training", seed, minutes)
+
+    task = write_test_task(towns, settings)
+    with Env(task) as env:
+        shuffle = shuffled_instructions(env.episodes)
+    policies = {
+        model: load(checkpoint),
+        "shuffled_instructions": Misled(load(checkpoint), shuffle),
+        "blank_images": Misled(load(checkpoint), blank_image),
+        "random": RandomPolicy(),
+        "expert": ExpertPolicy(),
+    }
+    scores = {name: score(task, policy, folder / "scores" / name) for name, policy in policies.items()}
+    last, own = read_curves(folder)[-1], scores.pop(model)
+    figures = {name: own[name] for name in ("success", "spl", "ndtw")}
+    figures |= {f"success_{name}": metrics["success"] for name, metrics in scores.items()}
+    figures |= {"minutes": (time.monotonic() - started) / 60, "training_minutes": last["minutes"]}
+    figures |= {"training_frames": int(last["frames"]), "env_share": last["env_minutes"] / last["minutes"]}
+    print(
+        json.dumps({"model": model, "seed": seed} | figures | {"checkpoint": str(checkpoint), "task_config": str(task)})
+    )
+
+
+def plot(folders, path):
+    figure = Figure(figsize=(9, 3.2), layout="constrained")
+    imitation, reward = figure.subplots(1, 2, subplot_kw={"xlabel": "Minutes of training", "ylim": (0, 1)})
+    imitation.set(title="Imitation: three families, on val_seen", ylabel="Success")
+    reward.set(title="PPO: the approach preset, while training")
+    for folder in folders:
+        model = folder.name.partition("-")[0]
+        curve = [(point["minutes"], point["success"]) for point in read_curves(folder) if "success" in point]
+        axes, marker = (reward, "") if model == "ppo" else (imitation, ".")
+        axes.plot(*zip(*curve, strict=True), marker=marker, label={"seq2seq": "Seq2Seq"}.get(model, model.upper()))
+        axes.set_xlim(left=0)
+        axes.grid(alpha=0.3)
+        axes.legend(loc="lower right")
+    figure.savefig(path, dpi=110)
+    print(f"Saved {path}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    job = parser.add_mutually_exclusive_group(required=True)
+    job.add_argument("model", nargs="?", choices=["cma", "seq2seq", "ppo"])
+    job.add_argument("--plot", nargs="+", type=Path, metavar="RUN", help="draw these runs' curves in docs/learning.png")
+    parser.add_argument("--seed", type=int, default=1, help="of the towns and of the training")
+    parser.add_argument("--minutes", type=float, default=15, help="of imitation")
+    parser.add_argument("--steps", type=int, default=1_500_000, help="of PPO")
+    arguments = parser.parse_args()
+    if arguments.plot:
+        plot(arguments.plot, "docs/learning.png")
+    else:
+        run(arguments.model, arguments.seed, arguments.minutes, arguments.steps)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+architecture: seq2seq

@@ -1,0 +1,133 @@
+"""A model with all that it needs to fly, and its checkpoint file."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from satnav_gym.baselines.encoders import blank_resnet, pretrained_resnet
+from satnav_gym.baselines.models import ARCHITECTURES
+from satnav_gym.baselines.settings import ModelSettings
+from satnav_gym.baselines.vocabulary import PADDING, Vocabulary
+from satnav_gym.config import Config
+from satnav_gym.errors import ConfigError, MissingFileError, OutputError
+from satnav_gym.files import replacing
+
+CHECKPOINT = "checkpoint.safetensors"
+FORMAT_VERSION = 1
+_METADATA_KEY = "satnav_gym"
+_RESNET_KEYS = (
+    "num_channels",
+    "embedding_size",
+    "hidden_sizes",
+    "depths",
+    "layer_type",
+    "hidden_act",
+    "downsample_in_first_stage",
+    "downsample_in_bottleneck",
+)
+
+
+class Card(msgspec.Struct, frozen=True):
+    """All of a checkpoint but its weights."""
+
+    format_version: Literal[1]
+    model: ModelSettings
+    words: list[str]
+    task_settings: dict[str, int | float]
+    resnet: dict[str, Any] | None
+
+
+class Agent:
+    def __init__(self, card: Card, resnet: Any, device: torch.device) -> None:
+        self.card, self.vocabulary, self.device = card, Vocabulary(card.words), device
+        turn_deg = card.task_settings["SIMULATOR.TURN_ANGLE"]
+        self.model = ARCHITECTURES[card.model.architecture](card.model, len(self.vocabulary), turn_deg, resnet)
+        self.model.to(device)
+
+    @classmethod
+    def untrained(cls, model: ModelSettings, vocabulary: Vocabulary, config: Config, device: torch.device) -> "Agent":
+        resnet = pretrained_resnet(model.backbone) if model.backbone else None
+        if model.backbone and Path(model.backbone).exists():  # checkpoints get shared, and paths should not
+            model = msgspec.structs.replace(model, backbone=Path(model.backbone).name)
+        shape = resnet and {key: getattr(resnet.config, key) for key in _RESNET_KEYS}
+        return cls(Card(1, model, vocabulary.words, task_settings(config), shape), resnet, device)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], device: torch.device) -> "Agent":
+        card = read_card(path)
+        agent = cls(card, card.resnet and blank_resnet(card.resnet), device)
+        try:
+            agent.model.load_state_dict(safetensors.torch.load_file(_checkpoint_file(path)))
+        except RuntimeError as error:
+            raise OutputError(f"{path}: the weights do not fit the model that the file describes: {error}") from None
+        return agent
+
+    def save(self, path: Path) -> None:
+        weights = {name: tensor.contiguous().cpu() for name, tensor in self.model.state_dict().items()}
+        with replacing(path) as partial:
+            partial.write_bytes(
+                safetensors.torch.save(weights, {_METADATA_KEY: msgspec.json.encode(self.card).decode()})
+            )
+
+    def tokens(self, instructions: Sequence[str]) -> Tensor:
+        rows = [torch.tensor(self.vocabulary.encode(text, self.card.model.max_tokens)) for text in instructions]
+        return pad_sequence(rows, batch_first=True, padding_value=PADDING).to(self.device)
+
+
+def task_settings(config: Config) -> dict[str, int | float]:
+    """What a model's pictures and actions mean. Under other values it would fly, and quietly fly badly."""
+    camera = config.simulator.rgb_sensor
+    return {
+        "SIMULATOR.RGB_SENSOR.WIDTH": camera.width,
+        "SIMULATOR.RGB_SENSOR.HEIGHT": camera.height,
+        "SIMULATOR.RGB_SENSOR.HFOV": camera.hfov,
+        "SIMULATOR.FORWARD_STEP_SIZE": config.simulator.forward_step_size,
+        "SIMULATOR.TURN_ANGLE": config.simulator.turn_angle,
+    }
+
+
+def require_task_settings(card: Card, config: Config) -> None:
+    given = task_settings(config)
+    if conflicts := [(key, value) for key, value in card.task_settings.items() if given[key] != value]:
+        raise ConfigError(
+            f"the checkpoint was trained with {', '.join(f'{key}={value:g}' for key, value in conflicts)}, "
+            f"but the task has {', '.join(f'{given[key]:g}' for key, _ in conflicts)}; use the checkpoint's values"
+        )
+
+
+def read_card(path: str | os.PathLike[str]) -> Card:
+    file = _checkpoint_file(path)
+    try:
+        with safetensors.safe_open(file, "pt") as contents:
+            card = msgspec.json.decode((contents.metadata() or {})[_METADATA_KEY])
+        if card["format_version"] > FORMAT_VERSION:
+            raise OutputError(f"{file} is from a later release of satnav_gym; upgrade to read it")
+        return msgspec.convert(card, Card)
+    except (safetensors.SafetensorError, KeyError, msgspec.DecodeError) as error:
+        raise OutputError(f"{file} is damaged, or is not a checkpoint from `satnav-gym train`: {error!r}") from None
+
+
+def choose_device(name: str | None) -> torch.device:
+    """By default, CUDA where there is any: under torchrun, the rank's own card."""
+    default = f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu"
+    try:
+        return torch.zeros(1, device=name or default).device
+    except (RuntimeError, AssertionError) as error:  # the second is how a build without CUDA refuses
+        raise ConfigError(f"device cannot be {name or default!r}: {error}") from None
+
+
+def _checkpoint_file(path: str | os.PathLike[str]) -> Path:
+    """A training run's folder stands for the checkpoint in it."""
+    file = Path(path).expanduser()
+    file = file / CHECKPOINT if file.is_dir() else file
+    if not file.is_file():
+        raise MissingFileError(f"{file}: no such checkpoint")
+    return file

@@ -1,0 +1,43 @@
+"""Lessons from an export."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+
+import numpy as np
+import torch
+
+from satnav_gym.baselines import odometry
+from satnav_gym.baselines.lessons import Lesson
+from satnav_gym.config import Config
+from satnav_gym.errors import OutputError
+from satnav_gym.trajectories import ExportedTrajectories
+
+
+class ExportedLessons:
+    """An endless shuffled series, in which each pass has every trajectory once."""
+
+    def __init__(self, folder: str, config: Config, seed: int, num_threads: int) -> None:
+        camera = config.simulator.rgb_sensor
+        self._trajectories = ExportedTrajectories(folder, image_size=(camera.height, camera.width))
+        if not self._trajectories:
+            raise OutputError(f"{folder} holds no trajectories")
+        self.instructions = self._trajectories.instructions
+        self._turn_deg, self._seed, self._num_threads = config.simulator.turn_angle, seed, num_threads
+
+    def lessons(self, first: int, count: int) -> list[Lesson]:
+        size = len(self._trajectories)
+        indices = [_order(self._seed, place // size, size)[place % size] for place in range(first, first + count)]
+        with ThreadPoolExecutor(self._num_threads) as threads:
+            return list(threads.map(self._lesson, indices))
+
+    def _lesson(self, index: int) -> Lesson:
+        _, instruction, frames, actions = self._trajectories[index]
+        previous = torch.as_tensor(odometry.previous_actions(actions))[None]
+        places = odometry.reckon(previous, self._turn_deg, torch.zeros(1, odometry.STATE_WIDTH))[0, :, :2]
+        # An export does not say where the goal is, so the place where the expert stopped stands in for it.
+        return Lesson(instruction, frames, actions, actions, (places - places[-1]).norm(dim=-1).numpy())
+
+
+@lru_cache(maxsize=1)
+def _order(seed: int, epoch: int, size: int) -> np.ndarray:
+    return np.random.default_rng([seed, epoch]).permutation(size)

@@ -1,0 +1,131 @@
+"""Imitation of the expert: teacher forcing, and rounds of DAgger (Ross et al. 2011)."""
+
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import msgspec
+import torch
+
+from satnav_gym.baselines import saving
+from satnav_gym.baselines.agent import Agent, choose_device
+from satnav_gym.baselines.curriculum import Curriculum
+from satnav_gym.baselines.curves import LOSS_COLUMNS, Point
+from satnav_gym.baselines.lessons import Batch, Lesson, losses
+from satnav_gym.baselines.optimiser import Optimiser
+from satnav_gym.baselines.ranks import Ranks
+from satnav_gym.baselines.settings import TrainingSettings
+from satnav_gym.baselines.validation import Validation
+from satnav_gym.config import Config
+from satnav_gym.digests import digest_of, digest_of_rules
+from satnav_gym.files import exclusively
+
+_POINTS_PER_CURVE = 200
+_MAY_CHANGE_ON_RESUMING = (
+    *(
+        "updates",
+        "minutes",
+        "device",
+        "resume",
+        "save_every_s",
+        "validation_split",
+        "validation_episodes",
+        "validations",
+    ),
+    "export",  # which may move; its content counts under "data"
+)
+
+
+class Trainer:
+    def __init__(self, settings: TrainingSettings, config: Config, folder: Path) -> None:
+        self._settings, self._folder = settings, folder
+        with ExitStack() as stack:
+            torch.set_flush_denormal(True)  # gradients that fade through a GRU would slow a CPU down
+            stack.callback(torch.set_flush_denormal, False)
+            device = choose_device(settings.device)
+            self.ranks = ranks = stack.enter_context(closing(Ranks(device)))
+            self.curriculum = stack.enter_context(closing(Curriculum(settings, config, ranks)))
+            self._validation = Validation.of(settings, config, ranks)
+            torch.manual_seed(settings.seed)
+            self.agent = Agent.untrained(settings.model, self.curriculum.vocabulary(), config, device)
+            self._optimiser = Optimiser(self.agent.model, settings.learning_rate)
+            if ranks.is_first:
+                stack.enter_context(exclusively(folder / saving.LOCK))
+            self.log = saving.restore(folder, self._fingerprint(config), settings.resume, self.agent, self._optimiser)
+            self._model = ranks.synchronised(self.agent.model)
+            self.close = stack.pop_all().close
+
+    @property
+    def progress(self) -> float:
+        """From 0 to 1."""
+        minutes = self._settings.minutes
+        return min(1, self.log.seconds / 60 / minutes if minutes else self.log.update / self._settings.updates)
+
+    def run(self, on_point: Callable[[Point, bool], None]) -> None:
+        """`on_point` gets each new point of the curves, and whether it is one of the `validations`."""
+        settings, log, recent = self._settings, self.log, list[torch.Tensor]()
+        started, env_seconds_before = time.monotonic() - log.seconds, log.env_seconds
+        saved_s = log.seconds
+        while (before := self.progress) < 1:
+            self._explore_if_due()
+            draw, done = divmod(log.update, settings.batches_per_draw)
+            frames = 0
+            for lessons in self.curriculum.draw(draw, log.flights)[done:]:
+                if self.progress < 1:
+                    recent.append(self._learn(lessons))
+                    frames += sum(len(lesson.taken) for lesson in lessons)
+
+            # The first rank's clock decides, so that all ranks do the same things.
+            clocks, frame_counts = zip(*self.ranks.gather((time.monotonic() - started, frames)), strict=True)
+            log.seconds, log.frames = clocks[0], log.frames + sum(frame_counts)
+            log.env_seconds = env_seconds_before + self.curriculum.env_seconds
+            is_milestone = _crosses(before, self.progress, settings.validations)
+            if is_milestone or _crosses(before, self.progress, _POINTS_PER_CURVE):
+                log.points.append(self._point(torch.stack(recent).mean(0).tolist(), validates=is_milestone))
+                on_point(log.points[-1], is_milestone)
+                recent.clear()
+            if log.seconds - saved_s >= settings.save_every_s and self.progress < 1:
+                saved_s = log.seconds
+                self._save()
+        self._save()
+
+    def _learn(self, lessons: list[Lesson]) -> torch.Tensor:
+        settings, batch = self._settings, Batch.of(lessons, self.agent.device)
+        tokens = self.agent.tokens([lesson.instruction for lesson in lessons])
+        lost = losses(
+            self._model(tokens, batch.frames, batch.previous, batch.is_step), batch, settings.inflection_weight
+        )
+        loss = lost.action_loss + settings.nearness_weight * lost.nearness_loss
+        self._optimiser.step(loss, self.log.update, self.progress)
+        self.log.update += 1
+        return torch.stack(lost).detach()
+
+    def _explore_if_due(self) -> None:
+        dagger, log = self._settings.dagger, self.log
+        due = dagger.rounds * (self.progress - dagger.start) / (1 - dagger.start)
+        while dagger.rounds and log.dagger_rounds <= due:
+            log.dagger_rounds += 1
+            log.flights += self.curriculum.explore(log.dagger_rounds, self.agent)
+
+    def _point(self, mean_losses: list[float], validates: bool) -> Point:
+        log = self.log
+        point = {"update": log.update, "minutes": log.seconds / 60, "env_minutes": log.env_seconds / 60}
+        point |= {"frames": log.frames} | dict(zip(LOSS_COLUMNS, mean_losses, strict=True))
+        return point | (self._validation.score(self.agent) if validates and self._validation else {})
+
+    def _save(self) -> None:
+        if self.ranks.is_first:
+            saving.save(self._folder, self.log, self.agent, self._optimiser)
+
+    def _fingerprint(self, config: Config) -> dict[str, str]:
+        settings = msgspec.to_builtins(self._settings) | {"model": msgspec.to_builtins(self.agent.card.model)}
+        return {name: digest_of(value) for name, value in settings.items() if name not in _MAY_CHANGE_ON_RESUMING} | {
+            "data": self.curriculum.digest,
+            "task settings": digest_of([digest_of_rules(config), msgspec.to_builtins(config.environment.start)]),
+        }
+
+
+def _crosses(before: float, after: float, parts: int) -> bool:
+    """Whether progress has reached the end of another of so many equal parts."""
+    return int(after * parts) > int(before * parts)

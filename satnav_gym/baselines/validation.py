@@ -1,0 +1,56 @@
+"""Scoring a model during training, just as `satnav-gym evaluate` will."""
+
+import random
+import tempfile
+from contextlib import closing
+
+from satnav_gym.baselines.agent import Agent
+from satnav_gym.baselines.curriculum import names_episodes
+from satnav_gym.baselines.curves import SCORE_COLUMNS, Point
+from satnav_gym.baselines.policy import AgentPolicy
+from satnav_gym.baselines.ranks import Ranks
+from satnav_gym.baselines.settings import TrainingSettings
+from satnav_gym.compat import Env, SatNavDataset
+from satnav_gym.config import Config, read_config
+from satnav_gym.episodes.dataset import require_episodes
+from satnav_gym.errors import MissingFileError
+from satnav_gym.evaluation import EvaluationConfig, Evaluator
+from satnav_gym.sim.backend import require_scenes
+
+_BATCH_SIZE = 32
+
+
+class Validation:
+    """A fixed sample of a split, shared among the ranks."""
+
+    def __init__(self, config: Config, split: str, count: int, ranks: Ranks) -> None:
+        measures = [name.upper() for name in SCORE_COLUMNS]
+        self._config = read_config(config, {"DATASET.SPLIT": split, "TASK.MEASUREMENTS": measures})
+        try:
+            self._dataset = dataset = SatNavDataset(self._config.dataset)
+        except MissingFileError as error:
+            raise MissingFileError(f"{error}; set validation_split to another split, or to null") from None
+        require_episodes(dataset)
+        sample = random.Random(0).sample(dataset.episodes, min(count, len(dataset)))
+        self._episodes, self._count, self._ranks = sample[ranks.rank :: ranks.size], len(sample), ranks
+        with closing(Env(self._config, dataset)) as env:
+            require_scenes(env.task.backend, (episode.scene_id for episode in sample))
+
+    @classmethod
+    def of(cls, settings: TrainingSettings, config: Config, ranks: Ranks) -> "Validation | None":
+        """None unless the data has other splits than the one that trains."""
+        path = config.dataset.data_path
+        has_splits = "{split}" in path if path else names_episodes(config) or not settings.export
+        if has_splits and settings.validation_split and settings.validation_episodes:
+            return cls(config, settings.validation_split, settings.validation_episodes, ranks)
+        return None
+
+    def score(self, agent: Agent) -> Point:
+        totals = dict.fromkeys(SCORE_COLUMNS, 0.0)
+        if self._episodes:
+            with tempfile.TemporaryDirectory() as folder:
+                run = EvaluationConfig(folder, self._dataset.split, "training", batch_size=_BATCH_SIZE)
+                summary = Evaluator(Env(self._config, self._dataset), AgentPolicy(agent), run).run(self._episodes)
+            totals = {name: summary["metrics"][name] * len(self._episodes) for name in SCORE_COLUMNS}
+        parts = self._ranks.gather(totals)
+        return {name: sum(part[name] for part in parts) / self._count for name in SCORE_COLUMNS}

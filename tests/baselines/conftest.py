@@ -1,0 +1,14 @@
+import importlib.util
+
+import pytest
+
+collect_ignore_glob = [] if importlib.util.find_spec("torch") else ["*"]
+
+
+@pytest.fixture(autouse=True)
+def one_thread(monkeypatch):
+    """Tests run side by side, and the number of threads changes the order of a sum."""
+    import torch
+
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    torch.set_num_threads(1)
