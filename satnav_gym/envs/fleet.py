@@ -107,7 +107,7 @@ class Fleet:
     def snapshot(self, env: int) -> Snapshot:
         episode, _, *mission = self.task.mission(env)
         checkpoint, dealer = self.task.checkpoint(env), _copied(self.dealers[env])
-        return Snapshot(episode.episode_key, copy.deepcopy(tuple(mission)), checkpoint, dealer, self._rules())
+        return Snapshot(episode.episode_key, tuple(map(copy.copy, mission)), checkpoint, dealer, self._rules())
 
     def check(self, snapshot: Snapshot) -> int:
         """The index of a snapshot's episode, if the snapshot would replay here as it did where it was taken."""
@@ -153,7 +153,11 @@ def episode_option(options: dict[str, Any] | None, others: tuple[str, ...] = ())
 
 
 def _copied(dealer: Dealer) -> Dealer:
-    return replace(dealer, generator=copy.deepcopy(dealer.generator))
+    """`deepcopy` of a generator would be most of a snapshot's time."""
+    original: Any = dealer.generator.bit_generator
+    bits = type(original)(copy.copy(original.seed_seq))
+    bits.state = original.state
+    return replace(dealer, generator=np.random.Generator(bits))
 
 
 _datasets: weakref.WeakValueDictionary[Any, SatNavDataset] = weakref.WeakValueDictionary()
