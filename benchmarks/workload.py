@@ -7,6 +7,7 @@ import math
 import os
 import textwrap
 from pathlib import Path
+from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -21,8 +22,20 @@ FOLDER = Path(os.environ.get("SATNAV_BENCH_DIR", "outputs/benchmarks")).absolute
 # The size, scale and place of the benchmark's Amsterdam-1.
 WIDTH, HEIGHT, PIXEL_MERC = 12774, 16375, 0.29858
 TRANSFORM = Affine(PIXEL_MERC, 0, 541_600, 0, -PIXEL_MERC, 6_868_400)
-_EDGE_MERC = 200
 _DISTINCT_EPISODES = 1180  # twenty for each of 59 scenes
+
+
+class Airspace(NamedTuple):
+    """A scene's place and size, and how routes lie in it."""
+
+    transform: Affine = TRANSFORM
+    width: int = WIDTH
+    height: int = HEIGHT
+    altitude_m: float = 50
+    edge_merc: float = 200
+
+
+_AMSTERDAM = Airspace()
 
 
 def large_scene(name="large", **profile):
@@ -52,16 +65,24 @@ def scene_names(count):
     return names
 
 
-def dataset(count=400, scenes=("large",)):
+def dataset(count=400, scenes=("large",), airspace=_AMSTERDAM):
     """The arguments of `gym.make` for routes like the benchmark's: about 380 m, with two turns."""
     large_scene()
     path = FOLDER / f"{count}-over-{len(scenes)}-{scenes[0]}.json"
     if not path.exists():
         random = np.random.default_rng(0)
-        episodes = [_episode(index, scenes[index % len(scenes)], random) for index in range(count)]
+        episodes = [_episode(index, scenes[index % len(scenes)], random, airspace) for index in range(count)]
         with replacing(path) as partial:
             partial.write_text(json.dumps({"episodes": episodes}))
     return {"data_path": str(path), "scenes_dir": str(FOLDER)}
+
+
+def elsewhere(latitude, altitude_m):
+    """A scene at another latitude, and as `dataset`, routes over it at another altitude."""
+    north = geo.to_mercator(0.0, float(latitude))[1]
+    transform, edge_merc = Affine(PIXEL_MERC, 0, 0, 0, -PIXEL_MERC, north), 2 * altitude_m * geo.mercator_scale(north)
+    scene = large_scene(f"at-{latitude}-for-{altitude_m}", transform=transform, width=8192, height=8192)
+    return scene, dataset(40, (scene.stem,), Airspace(transform, 8192, 8192, altitude_m, edge_merc))
 
 
 def episode_file(count, scenes, indent=None, suffix=".json"):
@@ -80,10 +101,10 @@ def episode_file(count, scenes, indent=None, suffix=".json"):
     return {"data_path": str(path), "scenes_dir": str(FOLDER)}
 
 
-def expert_flights(count, first=0):
+def expert_flights(count, first=0, arguments=None):
     """For each episode, its index and the expert's actions; and every pose that they pass through."""
     flights, poses = [], []
-    with gym.make("SatNav-v0", image_size=84, **dataset()) as env:
+    with gym.make("SatNav-v0", image_size=84, **(arguments or dataset())) as env:
         for index in range(first, first + count):
             env.reset(options={"episode": index})
             actions, is_over = [], False
@@ -95,10 +116,10 @@ def expert_flights(count, first=0):
     return flights, np.array(poses)
 
 
-def _episode(index, scene, random):
-    west, north = TRANSFORM.c, TRANSFORM.f
-    low = np.array([west, north - HEIGHT * PIXEL_MERC]) + _EDGE_MERC
-    high = np.array([west + WIDTH * PIXEL_MERC, north]) - _EDGE_MERC
+def _episode(index, scene, random, airspace=_AMSTERDAM):
+    west, north = airspace.transform.c, airspace.transform.f
+    low = np.array([west, north - airspace.height * PIXEL_MERC]) + airspace.edge_merc
+    high = np.array([west + airspace.width * PIXEL_MERC, north]) - airspace.edge_merc
     while True:
         headings = np.cumsum([random.uniform(0, 360), *random.uniform(-110, 110, 2)])
         legs = np.radians(np.repeat(headings, random.integers(4, 10, 3)))
@@ -106,7 +127,7 @@ def _episode(index, scene, random):
         points = np.cumsum([random.uniform(low, high), *strides], axis=0)
         if (points > low).all() and (points < high).all():
             break
-    path = [[*geo.to_lon_lat(*point), 50] for point in points.tolist()]
+    path = [[*geo.to_lon_lat(*point), airspace.altitude_m] for point in points.tolist()]
     return {
         "episode_id": index,
         "trajectory_id": index,
