@@ -1,7 +1,11 @@
 import subprocess
 import sys
 
+import pytest
+
 import satnav_gym
+from satnav_gym.errors import MissingExtraError
+from satnav_gym.extras import import_extra
 
 
 def run(code):
@@ -17,3 +21,14 @@ def test_importing_only_registers_the_id():
 
 def test_every_public_name_loads():
     assert [getattr(satnav_gym, name).__name__ for name in satnav_gym.__all__] == satnav_gym.__all__
+
+
+def test_a_missing_extra_is_named_with_the_packages_to_install():
+    with pytest.raises(MissingExtraError, match=r'absent is not .*\[video\]; run: pip install "av>=\d+"$'):
+        import_extra("absent.part", extra="video")
+
+
+def test_a_checkout_that_is_not_installed_is_told_to_install_itself(monkeypatch):
+    monkeypatch.setattr("importlib.metadata.distributions", lambda name: [])
+    with pytest.raises(MissingExtraError, match=r'pip install "\.\[video\]"'):
+        import_extra("absent", extra="video")
