@@ -48,7 +48,7 @@ def read_episode_file(
         raise EpisodeError(f"{path}: {error}") from None
     except RecursionError:
         raise EpisodeError(f"{path}: lists or objects nest about a thousand deep; is it an episode file?") from None
-    except ValueError as error:
+    except (msgspec.DecodeError, ValueError) as error:
         raise EpisodeError(f"{path}: not valid UTF-8 JSON: {error}") from None
     except (OSError, EOFError, zlib.error) as error:
         raise EpisodeError(f"{path}: cannot be read: {error}") from None

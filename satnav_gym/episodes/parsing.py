@@ -62,7 +62,7 @@ def _episode(fields: dict[str, Raw], index: int) -> VLNEpisode:
             value = _DECODERS.get(name, _ANY_VALUE).decode(json)
         except msgspec.ValidationError as error:
             raise EpisodeError(_explain(name, bytes(json), error)) from None
-        except ValueError:
+        except (msgspec.DecodeError, ValueError):
             if not (found := _SURROGATE.search(bytes(json))):
                 raise
             half = found[0].decode(errors="surrogatepass")

@@ -28,7 +28,7 @@ class Skimmer:
     def read(self, json: Raw, index: int) -> VLNEpisode:
         try:
             fields = self._decode(json)
-        except ValueError:
+        except (msgspec.DecodeError, ValueError):
             return self._learn_from(parse_episode(json, index))
         episode_id, scene_id = str(fields.episode_id).strip(), self._scene_id(fields.scene_id)
         start, text = fields.start_position, _text_of(fields)
