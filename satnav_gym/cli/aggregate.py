@@ -20,14 +20,14 @@ def run(job: Job) -> None:
     folder, world_size = job.root_dir, job.options(Options).world_size
     if results.rank_folders(folder):
         show_run(folder, _refreshed(folder, world_size))
-    elif runs := _runs_in(folder):
+    elif runs := results.runs_in(folder):
         _show_comparison({each: _refreshed(each, world_size) for each in runs})
     else:
         raise OutputError(f"{folder} holds no results, and no folders of results")
 
 
 def compare(folder: Path) -> None:
-    if runs := _runs_in(folder):
+    if runs := results.runs_in(folder):
         _show_comparison({each: summarise(each) for each in runs})
 
 
@@ -41,12 +41,7 @@ def show_run(folder: Path, summary: Summary) -> None:
     if summary["errors_by_code"]:
         counts = ", ".join(f"{count} {code}" for code, count in summary["errors_by_code"].items())
         say(f"Errors, which score 0: {counts}")
-        latest = {
-            each.episode_key: each
-            for path in results.rank_folders(folder).values()
-            for each in results.read_outcomes(path)
-        }
-        first = next(outcome for outcome in latest.values() if outcome.status != "ok")
+        first = next(outcome for outcome in results.read_contents(folder).outcomes if outcome.status != "ok")
         say(
             f"The first is {first.episode_key}: {(first.error or {}).get('type')}: {(first.error or {}).get('message')}"
         )
@@ -62,10 +57,6 @@ def _refreshed(folder: Path, world_size: int | None) -> Summary:
         folder / results.SUMMARY, dict
     )
     return (summarise if is_the_references else aggregate)(folder, world_size)
-
-
-def _runs_in(folder: Path) -> list[Path]:
-    return [path for path in sorted(folder.glob("*")) if path.is_dir() and results.rank_folders(path)]
 
 
 def _show_comparison(summaries: dict[Path, Summary]) -> None:

@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
+from satnav_gym.config import Config, read_config, schema
 from satnav_gym.sim.simulator import AgentState
 
 SCHEMA_VERSION = 1
@@ -22,6 +24,32 @@ _QUOTED_PATH = re.compile(rf"""(?<=['"]){_ROOT}[^'"\n]*[\\/](?=[^'"\n]*['"])""")
 _BARE_PATH = re.compile(rf"(?:(?<![\w/.<])|(?=/(?:home|Users)/)){_ROOT}(?:{_FOLDER})+")
 _RELATIVE_PATH = re.compile(r"(?<![\w/.:-])(?:[\w.-]+/)+(?=[\w.-]+\.[A-Za-z]\w*)")
 _URL = re.compile(r"(\b[a-z][a-z0-9+]+://\w\S*)")
+
+
+class FlightSettings(msgspec.Struct):
+    """What it takes to fly a run's actions again. None of it is a path, or names code to run."""
+
+    max_episode_steps: schema.Count
+    forward_step_size: float
+    turn_angle: float
+    rgb_sensor: schema.RgbSensor
+    success_distance: schema.RadiusByType
+
+    @staticmethod
+    def of(config: Config, max_steps: int | None = None) -> "FlightSettings":
+        cap, simulator = config.environment.max_episode_steps, config.simulator
+        motion = (simulator.forward_step_size, simulator.turn_angle)
+        return FlightSettings(min(cap, max_steps or cap), *motion, simulator.rgb_sensor, config.task.success_distance)
+
+    def applied_to(self, config: Config) -> Config:
+        overrides = {
+            "ENVIRONMENT.MAX_EPISODE_STEPS": self.max_episode_steps,
+            "SIMULATOR.FORWARD_STEP_SIZE": self.forward_step_size,
+            "SIMULATOR.TURN_ANGLE": self.turn_angle,
+            "SIMULATOR.RGB_SENSOR": msgspec.to_builtins(self.rgb_sensor),
+            "TASK.SUCCESS_DISTANCE": self.success_distance,
+        }
+        return read_config(config, overrides)
 
 
 def without_paths(text: str) -> str:

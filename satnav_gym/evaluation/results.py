@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from satnav_gym.errors import OutputError
-from satnav_gym.evaluation.records import SCHEMA_VERSION, Record
+from satnav_gym.evaluation.records import SCHEMA_VERSION, FlightSettings, Record
 from satnav_gym.files import exclusively, read_json, write_json
 
 RUN, SUMMARY, EPISODES, DONE = "run.json", "summary.json", "episodes.jsonl", "done.json"
@@ -26,17 +26,35 @@ class Run(msgspec.Struct, kw_only=True):
     expected_episode_count: int
     measures: list[str]
     fingerprint: dict[str, str]
+    settings: FlightSettings | None = None
 
 
 class Outcome(msgspec.Struct):
-    """The part of a record that a summary needs."""
+    """A record without its actions, which are most of its size. `read_trace` fetches those."""
 
     episode_key: str
     status: str
     metrics: dict[str, Any] | None = None
     episode: dict[str, Any] | None = None
     error: dict[str, Any] | None = None
+    steps_taken: int | None = None
+    terminated_by: str | None = None
+    initial_metrics: dict[str, Any] | None = None
+    initial_agent_state: dict[str, Any] | None = None
+    final_agent_state: dict[str, Any] | None = None
     schema_version: int = SCHEMA_VERSION
+    stored_at: Any = None  # its file, and its line's offset there
+
+
+class Contents(NamedTuple):
+    run: Run | None
+    """The reference's folders have none."""
+    ranks: list[int]
+    finished: dict[int, dict[str, Any]]
+    """Each `done.json`, by rank."""
+    record_count: int
+    outcomes: list[Outcome]
+    """The last for each key, in key order."""
 
 
 def rank_folder(folder: Path, rank: int) -> Path:
@@ -45,6 +63,23 @@ def rank_folder(folder: Path, rank: int) -> Path:
 
 def rank_folders(folder: Path) -> dict[int, Path]:
     return {int(path.name[5:]): path for path in sorted(folder.glob("rank_" + "[0-9]" * 5))}
+
+
+def runs_in(folder: Path) -> list[Path]:
+    """The runs of a sweep."""
+    return [path for path in sorted(folder.glob("*")) if path.is_dir() and rank_folders(path)]
+
+
+def read_contents(folder: Path) -> Contents:
+    ranks = rank_folders(folder)
+    run = read_json(folder / RUN, Run) if (folder / RUN).exists() else None
+    if not ranks and not run:
+        raise OutputError(f"{folder} holds no results")
+    # Before the records, so that a rank that finishes meanwhile is not taken as whole.
+    finished = {rank: read_json(path / DONE, dict) for rank, path in ranks.items() if (path / DONE).exists()}
+    outcomes = [outcome for path in ranks.values() for outcome in read_outcomes(path)]
+    latest = {outcome.episode_key: outcome for outcome in outcomes}
+    return Contents(run, list(ranks), finished, len(outcomes), [latest[key] for key in sorted(latest)])
 
 
 def read_outcomes(rank_folder: Path) -> Iterator[Outcome]:
@@ -64,7 +99,22 @@ def read_outcomes(rank_folder: Path) -> Iterator[Outcome]:
             if outcome and outcome.schema_version > SCHEMA_VERSION:
                 raise OutputError(f"{path} has schema version {outcome.schema_version}; upgrade satnav_gym")
             if outcome:
+                outcome.stored_at = (path, file.tell() - len(line))
                 yield outcome
+
+
+def read_trace(outcome: Outcome) -> list[dict[str, Any]]:
+    path, offset = outcome.stored_at
+    with path.open("rb") as file:
+        file.seek(offset)
+        line = file.readline()
+    with suppress(ValueError, msgspec.ValidationError):
+        record = msgspec.convert(json.loads(line), dict[str, Any])
+        if (record.get("episode_key"), record.get("steps_taken")) == (outcome.episode_key, outcome.steps_taken):
+            return msgspec.convert(record.get("action_trace") or [], list[dict[str, Any]])
+    raise OutputError(
+        f"{path}: the record of {outcome.episode_key} is damaged, or has been rewritten since it was read"
+    )
 
 
 @contextmanager

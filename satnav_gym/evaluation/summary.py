@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from satnav_gym.config.schema import type_name
-from satnav_gym.errors import OutputError
 from satnav_gym.evaluation import results
 from satnav_gym.evaluation.records import SCHEMA_VERSION
-from satnav_gym.evaluation.results import Outcome, Run
-from satnav_gym.files import read_json, write_json
+from satnav_gym.evaluation.results import Contents, Outcome
+from satnav_gym.files import write_json
 
 Summary = dict[str, Any]
 
@@ -32,18 +31,11 @@ def aggregate(output_dir: str | os.PathLike[str], world_size: int | None = None)
 
 def summarise(output_dir: str | os.PathLike[str], world_size: int | None = None) -> Summary:
     """`world_size` is for the reference's folders, which do not say how many ranks there should be."""
-    folder = Path(output_dir).expanduser()
-    ranks = results.rank_folders(folder)
-    run = read_json(folder / results.RUN, Run) if (folder / results.RUN).exists() else None
-    if not ranks and not run:
-        raise OutputError(f"{folder} holds no results")
-    # Before the records, so that a rank that finishes meanwhile is not taken as whole.
-    finished = {
-        rank: read_json(path / results.DONE, dict) for rank, path in ranks.items() if (path / results.DONE).exists()
-    }
-    outcomes = [outcome for path in ranks.values() for outcome in results.read_outcomes(path)]
-    latest = sorted({outcome.episode_key: outcome for outcome in outcomes}.values(), key=lambda each: each.episode_key)
+    return summary_of(results.read_contents(Path(output_dir).expanduser()), world_size)
 
+
+def summary_of(contents: Contents, world_size: int | None = None) -> Summary:
+    run, ranks, finished, record_count, latest = contents
     world_size = run.world_size if run else world_size or max(ranks) + 1
     expected = run.expected_episode_count if run else sum(done.get("expected_count", 0) for done in finished.values())
     missing_ranks = [rank for rank in range(world_size) if rank not in finished]
@@ -60,33 +52,37 @@ def summarise(output_dir: str | os.PathLike[str], world_size: int | None = None)
         "status": "incomplete" if missing_ranks or len(latest) < expected else status,
         "missing_ranks": missing_ranks,
         "expected_episode_count": expected,
-        "record_count": len(outcomes),
+        "record_count": record_count,
         "unique_record_count": len(latest),
         "ok_episode_count": len(latest) - len(errors),
         "error_episode_count": len(errors),
         "errors_by_code": dict(Counter(str((outcome.error or {}).get("code", "unknown")) for outcome in errors)),
-        **_scores(latest, measures),
-        "metrics_ok_only": _scores([outcome for outcome in latest if outcome.status == "ok"], measures)["metrics"],
+        **scores_of(latest, measures),
+        "metrics_ok_only": scores_of([outcome for outcome in latest if outcome.status == "ok"], measures)["metrics"],
         "by_trajectory_type": {
-            name: {"episode_count": len(group)} | _scores(group, measures) for name, group in sorted(by_type.items())
+            name: {"episode_count": len(group)} | scores_of(group, measures) for name, group in sorted(by_type.items())
         },
     }
 
 
-def _scores(outcomes: Sequence[Outcome], measures: Sequence[str]) -> dict[str, Any]:
+def scores_of(outcomes: Sequence[Outcome], measures: Sequence[str]) -> dict[str, Any]:
     means, intervals = {}, {}
     for name in measures:
-        values = [
-            (each.metrics or {}).get(name) if each.status == "ok" else 0.0 if name in _SCORES else None
-            for each in outcomes
-        ]
-        if numbers := [value for value in values if isinstance(value, int | float) and math.isfinite(value)]:
+        if numbers := [value for each in outcomes if (value := value_of(each, name)) is not None]:
             means[name] = statistics.fmean(numbers)
-            intervals[name] = _interval(name, numbers, means[name])
+            intervals[name] = interval_95(name, numbers, means[name])
     return {"metrics": means, "intervals_95": intervals}
 
 
-def _interval(name: str, values: list[float], mean: float) -> list[float] | None:
+def value_of(outcome: Outcome, measure: str) -> float | None:
+    """What an episode adds to a mean, if anything."""
+    if outcome.status != "ok":
+        return 0.0 if measure in _SCORES else None
+    value = (outcome.metrics or {}).get(measure)
+    return value if isinstance(value, int | float) and math.isfinite(value) else None
+
+
+def interval_95(name: str, values: list[float], mean: float) -> list[float] | None:
     """Wilson's for a rate, which stays honest at 0% and 100%; otherwise Student's."""
     count = len(values)
     if name in _RATES:

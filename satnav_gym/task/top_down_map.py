@@ -60,7 +60,7 @@ class TopDownMap:
 
     def _draw_background(self) -> np.ndarray:
         mission, settings = self._mission, self._settings
-        points_merc = _mercator([mission.pose, mission.goal, *mission.route])
+        points_merc = to_mercator([mission.pose, mission.goal, *mission.route])
         scale = geo.mercator_scale(points_merc[0, 1])
         padding_merc = max(settings.padding_meters, 1.0) * scale
         (west, south), (east, north) = (points_merc.min(axis=0) - padding_merc, points_merc.max(axis=0) + padding_merc)
@@ -96,8 +96,8 @@ class TopDownMap:
     def _pixels(self, positions: Any) -> np.ndarray:
         grid = self._grid
         corner_merc = (grid.west_merc, grid.north_merc)
-        return (_mercator(positions) - corner_merc) / (grid.pixel_width_merc, -grid.pixel_height_merc)
+        return (to_mercator(positions) - corner_merc) / (grid.pixel_width_merc, -grid.pixel_height_merc)
 
 
-def _mercator(positions: Any) -> np.ndarray:
+def to_mercator(positions: Any) -> np.ndarray:
     return np.array([geo.to_mercator(position[0], position[1]) for position in positions])

@@ -11,6 +11,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from satnav_gym.errors import ConfigError
 from satnav_gym.task.sensors import decode_instruction
+from satnav_gym.viz.labels import measure_label, measure_text
 
 _FONT = Path(__file__).parent / "fonts" / "DejaVuSans.ttf"  # Pillow's own has no accented letters
 _BACKGROUND, _INK, _FAINT_INK = (24, 27, 32), (236, 238, 241), (150, 158, 170)
@@ -18,8 +19,6 @@ _DESIGN_SIDE_PX = 448  # the sizes below are for squares of this side
 _GAP_PX, _TEXT_WIDTH_PX = 12, 340
 _LARGEST_TYPE_PX, _SMALLEST_TYPE_PX, _MEASURE_TYPE_PX = 19, 9, 14
 _LINE_SPACING = 1.35
-_LABELS = {"spl": "SPL", "ndtw": "nDTW", "sdtw": "SDTW"}
-_IN_METRES = ("distance_to_goal", "path_length")
 
 
 def draw_panel(observation: Mapping[str, Any], metrics: Mapping[str, Any], side: int = 448) -> np.ndarray:
@@ -80,8 +79,7 @@ def _draw_measures(metrics: Mapping[str, Any], width: int, scale: float) -> Imag
     rows = [("Step", str(metrics["top_down_map"]["step_count"]))]
     for name, value in metrics.items():
         if name != "top_down_map":
-            label = _LABELS.get(name, name.replace("_", " ").capitalize())
-            rows.append((label, f"{value:.1f} m" if name in _IN_METRES else f"{value:.2f}"))
+            rows.append((measure_label(name), measure_text(name, value)))
     font = _font(round(_MEASURE_TYPE_PX * scale))
     line_px = round(font.size * _LINE_SPACING)
     picture = Image.new("RGB", (width, line_px * len(rows)), _BACKGROUND)

@@ -1,0 +1,22 @@
+defaults:
+  - _self_
+  - preset: evaluation
+  - shared/command
+
+task_config: null
+output_dir: null
+runs: []
+flights: null
+
+hydra:
+  help:
+    header: |
+      Write report.html, one self-contained page about a run or a sweep. Give the dataset as you did to evaluate.
+
+        satnav-gym report output_dir=run
+        satnav-gym report output_dir=run DATASET.DATA_PATH=val_unseen/all.json DATASET.SCENES_DIR=scenes
+        satnav-gym report runs=[old,new] output_dir=compared
+
+      output_dir=   where the report goes; any run or sweep in it is reported on
+      runs=         more runs or sweeps to compare
+      flights=      how many best and how many worst flights to draw for each run; by default up to 6

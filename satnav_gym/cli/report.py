@@ -1,0 +1,36 @@
+"""`satnav-gym report`."""
+
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from satnav_gym.cli.display import say
+from satnav_gym.cli.job import Job
+from satnav_gym.viz.report import write_report
+from satnav_gym.viz.runs import find_runs, open_runs
+
+
+class RunOptions(msgspec.Struct):
+    """What `report` and `view` share."""
+
+    runs: str | int | list[str | int]
+
+    @property
+    def folders(self) -> list[Path]:
+        return [Path(str(each)) for each in (self.runs if isinstance(self.runs, list) else [self.runs])]
+
+
+class Options(RunOptions):
+    flights: Annotated[int, msgspec.Meta(ge=0)] | None
+
+
+def run(job: Job) -> None:
+    options, folder = job.options(Options), job.root_dir
+    is_only_a_destination = options.folders and not find_runs(folder)
+    folders = options.folders if is_only_a_destination else [folder, *options.folders]
+    runs = open_runs(folders, job.task_config(), keep_split=job.was_given("DATASET.SPLIT"))
+    for caution in write_report(runs, path := folder / "report.html", options.flights):
+        warnings.warn(caution, stacklevel=1)
+    say(f"The report is {path} ({path.stat().st_size / 1e6:.1f} MB)")

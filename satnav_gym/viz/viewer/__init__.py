@@ -1,0 +1,1 @@
+"""The viewer that `satnav-gym view` serves. Its `app` and `server` modules need the `viewer` extra."""
