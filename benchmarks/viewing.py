@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlencode, urlsplit
 
@@ -54,7 +55,7 @@ def key_presses(flights):
         for index, actions in some:
             flight = json.loads(ask("flights", {"mode": "fly", "episode": f"test::large::{index}"}))["id"]
             for action in actions:
-                total_s += seconds(lambda: ask(f"flights/{flight}", {"action": ACTION_NAMES[action]}))  # noqa: B023
+                total_s += seconds(partial(ask, f"flights/{flight}", {"action": ACTION_NAMES[action]}))
         return total_s / sum(len(actions) for _, actions in some)
 
     with viewer(400) as ask:
@@ -63,11 +64,10 @@ def key_presses(flights):
 
 
 def searches(episodes):
-    """Seconds for the first search, which builds the index, and for the slowest of the next."""
+    """Seconds for the slowest of a few."""
     with viewer(episodes) as ask:
         queries = [f"episodes?{urlencode({'query': words})}" for words in ("road", "4711", "houses junction", "absent")]
-        first_s, *later_s = (seconds(lambda query=query: ask(query)) for query in queries)
-        return first_s, max(later_s)
+        return max(seconds(partial(ask, query)) for query in queries)
 
 
 def evaluate(episodes, folder):
@@ -90,9 +90,7 @@ def main(flights=20, listed=TRAIN_EPISODES, reported=VAL_UNSEEN_EPISODES):
     frame = ("a four-stage frame", in_clean_process(baselines.four_stage, workload.large_scene(), poses))
     for case, press_s in zip(("new ground", "known ground"), key_presses(flown), strict=True):
         report.ratio(f"A key press, over {case}", press_s, *frame, floor=1)
-    first_s, later_s = searches(listed)
-    report.limit(f"The first search of {listed:,} episodes", 1000 * first_s, 1000, "ms")
-    report.limit(f"A later search of {listed:,} episodes", 1000 * later_s, 300, "ms")
+    report.limit(f"A search of {listed:,} episodes", 1000 * searches(listed), 300, "ms")
 
     with tempfile.TemporaryDirectory(dir=workload.FOLDER) as scratch:
         few, many = ((count, Path(scratch, str(count))) for count in (reported // 4, reported))

@@ -18,7 +18,7 @@ from satnav_gym.viz.pilot import Pilot
 from satnav_gym.viz.replay import pilot_for
 from satnav_gym.viz.runs import EvaluatedRun
 from satnav_gym.viz.viewer.flights import Flight, FreeFlight, ManualFlight, Playback, RunPlayback
-from satnav_gym.viz.viewer.shelves import Shelf
+from satnav_gym.viz.viewer.shelves import Shelf, index
 
 MAX_FLIGHTS = 64  # a tab closes its flight, unless the browser or the connection dies first
 
@@ -48,10 +48,10 @@ class Hangar:
     def describe(self) -> dict[str, Any]:
         return {"shelves": [shelf.describe() for shelf in self._shelves], "scenes": self._scenes}
 
-    def shelf(self, index: int) -> Shelf:
-        if index >= len(self._shelves):
-            raise EpisodeError(f"there is no list of episodes number {index}")
-        return self._shelves[index]
+    def shelf(self, number: int) -> Shelf:
+        if number >= len(self._shelves):
+            raise EpisodeError(f"there is no list of episodes number {number}")
+        return self._shelves[number]
 
     def open(self, order: Order) -> dict[str, Any]:
         with ExitStack() as on_failure:
@@ -93,17 +93,15 @@ class Hangar:
 
 
 def _shelves(config: Config, runs: Sequence[EvaluatedRun]) -> list[Shelf]:
-    if runs:
-        shelves = [Shelf(run.config, run.dataset, run) for run in runs if run.dataset and _has_episodes(run)]
-        if not shelves:
-            raise EpisodeError(f"nothing in the run {runs[0].name} can be replayed. {' '.join(runs[0].cautions)}")
-        datasets = {id(run.dataset): run.dataset for run in runs if run.dataset and _has_episodes(run)}
-        return [*shelves, *(Shelf(config, dataset) for dataset in datasets.values())]
-    if config.dataset.scenes_dir and not config.dataset.data_path:
-        return []
-    require_episodes(dataset := SatNavDataset(config.dataset))
-    return [Shelf(config, dataset)]
-
-
-def _has_episodes(run: EvaluatedRun) -> bool:
-    return any(each.episode for each in run.flown)
+    replayable = {run: run.dataset for run in runs if run.dataset and any(each.episode for each in run.flown)}
+    if runs and not replayable:
+        raise EpisodeError(f"nothing in the run {runs[0].name} can be replayed. {' '.join(runs[0].cautions)}")
+    datasets = list(dict.fromkeys(replayable.values()))
+    if not runs and (config.dataset.data_path or not config.dataset.scenes_dir):
+        require_episodes(dataset := SatNavDataset(config.dataset))
+        datasets.append(dataset)
+    texts = {dataset: index(dataset) for dataset in datasets}  # now, so that no search has to wait
+    return [
+        *(Shelf(run.config, dataset, texts[dataset], run) for run, dataset in replayable.items()),
+        *(Shelf(config, dataset, texts[dataset]) for dataset in datasets),
+    ]

@@ -1,7 +1,8 @@
 """The lists of episodes that the viewer offers: one for each run, and the dataset's own."""
 
+import copy
 from collections import Counter
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,8 +23,10 @@ class Entry(NamedTuple):
 
 
 class Shelf:
-    def __init__(self, config: Config, dataset: SatNavDataset, run: EvaluatedRun | None = None) -> None:
-        self.config, self.run = config, run
+    def __init__(
+        self, config: Config, dataset: SatNavDataset, texts: dict[str, bytes], run: EvaluatedRun | None = None
+    ) -> None:
+        self.config, self.run, self._texts = config, run, texts
         self.scenes_dir: Path | None = dataset.scenes_dir
         self.name = f"Run: {run.name}" if run else f"All of {dataset.split}"
         flown = {each.key[1:]: each for each in run.flown if each.episode} if run else {}
@@ -53,26 +56,23 @@ class Shelf:
 
     def _find(self, query: str, ending: str) -> list[Entry]:
         """The entries that hold every word, and first those whose id or key is one of the words."""
-        entries = list(self._entries.values())
-        if words := query.split():
-            found = list(zip(entries, self._texts, strict=True))
-            for word in {_searchable(word) for word in words}:
-                found = [pair for pair in found if word in pair[1]]
-            entries = sorted(
-                (entry for entry, _ in found),
-                key=lambda entry: entry.episode.episode_id not in words and entry.episode.episode_key != query,
-            )
-        return [entry for entry in entries if entry.flown and entry.flown.ending.name == ending] if ending else entries
+        entries, words = self._entries, query.split()
+        keys = [key for key, (_, flown) in entries.items() if not ending or (flown and flown.ending.name == ending)]
+        for word in {_searchable(word) for word in words}:
+            keys = [key for key in keys if word in self._texts[key]]
+        keys.sort(key=lambda key: key != query and entries[key].episode.episode_id not in words)
+        return [entries[key] for key in keys]
 
-    @cached_property
-    def _texts(self) -> list[bytes]:
-        return [
-            _searchable(
-                f"{key} {episode.trajectory_type or ''} {episode.trajectory_subtype or ''} "
-                f"{episode.instruction.instruction_text}"
-            )
-            for key, (episode, _) in self._entries.items()
-        ]
+
+def index(dataset: SatNavDataset) -> dict[str, bytes]:
+    """What a search reads, by key. Copies are parsed, so that the dataset's own episodes stay small."""
+    return {
+        each.episode_key: _searchable(
+            f"{each.episode_key} {each.trajectory_type or ''} {each.trajectory_subtype or ''} "
+            f"{each.instruction.instruction_text}"
+        )
+        for each in map(copy.copy, dataset)
+    }
 
 
 def _searchable(text: str) -> bytes:
