@@ -39,7 +39,7 @@ class Settings:
     gamma: float = 0.97
     gae_lambda: float = 0.8
     clip: float = 0.2
-    entropy_weight: float = 0.02
+    exploration_weight: float = 0.01
     value_weight: float = 0.5
     max_grad_norm: float = 0.5
 
@@ -82,7 +82,7 @@ class Agent(nn.Module):
         features = self.features((frames.permute(0, 3, 1, 2).float() - 110) / 64).relu()
         features = features.permute(0, 2, 3, 1).flatten(1, 2)
         maps = features @ self.weigh(bags).unflatten(1, (features.shape[-1], -1))
-        hidden = self.body(maps.relu())
+        hidden = self.body(nn.functional.leaky_relu(maps, 0.2))  # past a ReLU, a colour can go dark for good
         return Categorical(logits=self.actor(hidden), validate_args=False), self.critic(hidden)[:, 0]
 
 
@@ -147,7 +147,9 @@ def main(cfg):
                 policy, values = agent(frames[rows], bags[rows])
                 ratio = (policy.log_prob(actions[rows]) - old_log_probs[rows]).exp()
                 gain = torch.min(ratio * advantages[rows], ratio.clamp(1 - cfg.clip, 1 + cfg.clip) * advantages[rows])
-                loss = cfg.value_weight * (values - returns[rows]) ** 2 - gain - cfg.entropy_weight * policy.entropy()
+                # In place of an entropy bonus, whose pull fades just when an action has all but died out.
+                openness = policy.logits.mean(1)
+                loss = cfg.value_weight * (values - returns[rows]) ** 2 - gain - cfg.exploration_weight * openness
                 optimiser.zero_grad()
                 loss.mean().backward()
                 nn.utils.clip_grad_norm_(agent.parameters(), cfg.max_grad_norm)

@@ -34,7 +34,7 @@ class NamedThings(BaseFeaturesExtractor):
         features = self.features(4 * observations["rgb"] - 1.7).relu().flatten(2)
         letters = torch.round(255 * observations["instruction"]).long()
         weights = self.weigh((256 * letters[:, :-1] + letters[:, 1:]) % self.weigh.num_embeddings)
-        return self.body((weights.unflatten(1, (-1, features.shape[1])) @ features).relu())
+        return self.body(nn.functional.leaky_relu(weights.unflatten(1, (-1, features.shape[1])) @ features, 0.2))
 
 
 class NoGivingUp(VecEnvWrapper):

@@ -5,7 +5,6 @@ import functools
 import hashlib
 import os
 import pickle
-import re
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -28,6 +27,7 @@ from satnav_gym.files import replacing
 NOTICE_AFTER_S = 3.0
 _MAX_WAIT_S = 120  # for another process's compiling, which may have been suspended
 _PACKAGE = Path(__file__).absolute().parent
+_FOLDERS_OF_COMPILED_CODE = (".", "imagery", "sim", "task")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -44,8 +44,9 @@ def _digest(data: bytes) -> str:
 
 
 def _digest_compiled_sources() -> str:
-    sources = (path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py")))
-    return _digest(b"".join(text for text in sources if re.search(rb"@compiled|@vectorised|numba", text)))
+    """Whole folders, since compiled code holds the values of constants from the modules beside it."""
+    paths = (path for folder in _FOLDERS_OF_COMPILED_CODE for path in sorted((_PACKAGE / folder).glob("*.py")))
+    return _digest(b"".join(path.read_bytes() for path in paths))
 
 
 _SOURCES_DIGEST = _digest_compiled_sources()

@@ -1,9 +1,12 @@
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import satnav_gym
+from satnav_gym import jit
 from satnav_gym.errors import MissingExtraError
 from satnav_gym.extras import import_extra
 
@@ -32,3 +35,9 @@ def test_a_checkout_that_is_not_installed_is_told_to_install_itself(monkeypatch)
     monkeypatch.setattr("importlib.metadata.distributions", lambda name: [])
     with pytest.raises(MissingExtraError, match=r'pip install "\.\[video\]"'):
         import_extra("absent", extra="video")
+
+
+def test_all_compiled_code_lies_in_the_folders_whose_changes_renew_the_cache():
+    package = Path(satnav_gym.__file__).parent
+    folders = {path.parent for path in package.rglob("*.py") if re.search("@compiled|@vectorised", path.read_text())}
+    assert folders == {package / name for name in jit._FOLDERS_OF_COMPILED_CODE}

@@ -15,8 +15,7 @@ from satnav_gym.task.sensors import decode_instruction, encode_instruction, inst
 
 
 def observation_space(config: Config, episodes: Sequence[VLNEpisode], text: bool) -> spaces.Dict:
-    longest = max(episodes, key=VLNEpisode.instruction_bytes)
-    sensor, length = config.simulator.rgb_sensor, instruction_length([longest], config.task.instruction_length)
+    sensor, length = config.simulator.rgb_sensor, instruction_length(episodes, config.task.instruction_length)
     # With a tenth to spare, for the error of measuring a long flight at one latitude.
     range_m = 1.1 * config.environment.max_episode_steps * config.simulator.forward_step_size
     pose_limit = np.array([range_m, range_m, 1, 1], np.float32)

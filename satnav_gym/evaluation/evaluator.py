@@ -12,7 +12,7 @@ from satnav_gym.errors import ConfigError, EvaluationError
 from satnav_gym.evaluation import results
 from satnav_gym.evaluation.fingerprint import fingerprint
 from satnav_gym.evaluation.plan import Assignment, EvaluationConfig, build_episode_plan
-from satnav_gym.evaluation.records import without_paths
+from satnav_gym.evaluation.records import FlightSettings, without_paths
 from satnav_gym.evaluation.rollout import Rollout
 from satnav_gym.evaluation.summary import Summary, aggregate, summarise
 
@@ -57,6 +57,7 @@ def evaluate(
         expected_episode_count=len(plan.selected),
         measures=[name.lower() for name in settings.task.measurements] if settings else [],
         fingerprint=fingerprint(plan, settings, config),
+        settings=FlightSettings.of(settings, config.max_steps) if settings else None,
     )
     report, failures = on_progress or (lambda done, total: None), []
     with results.recording(folder, run, config.rank, total, config.resume) as (finished, store):

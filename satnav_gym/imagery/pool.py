@@ -157,12 +157,21 @@ def _claim(
             if in_use < len(slots):
                 in_use += 1
             else:  # a scan takes far less time than the read that follows
-                slot = int(slots["last_used"].argmin())
+                slot = _least_recently_used(slots)
                 directory[slots[slot].tile] = ABSENT
             directory[tile], slots[slot].tile, slots[slot].last_used = slot, tile, clock
             slots[slot].filled[:] = 0
         claimed[index] = directory[tile]
     return claimed, in_use
+
+
+@compiled
+def _least_recently_used(slots: np.ndarray) -> int:
+    oldest = 0
+    for slot in range(len(slots)):  # loading code that calls `argmin` would import SciPy, for 0.2 s
+        if slots[slot].last_used < slots[oldest].last_used:
+            oldest = slot
+    return oldest
 
 
 _live: weakref.WeakSet[TilePool] = weakref.WeakSet()

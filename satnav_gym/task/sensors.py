@@ -27,8 +27,8 @@ def update_agent_pose(flight: Record, pose: np.ndarray) -> None:
 
 def instruction_length(episodes: Iterable[VLNEpisode], fixed: int | None) -> int:
     """How many bytes the instruction's array has. Text is never cut."""
-    longest = max(episodes, key=lambda episode: len(episode.instruction.instruction_text.encode()))
-    needed = len(longest.instruction.instruction_text.encode())
+    longest = max(episodes, key=VLNEpisode.instruction_bytes)
+    needed = longest.instruction_bytes()
     if fixed is not None and fixed < needed:
         raise ConfigError(
             f"TASK.INSTRUCTION_LENGTH is {fixed}, but the instruction of {longest.episode_key} has {needed} bytes"

@@ -60,7 +60,10 @@ def begin(
     """Start a prepared flight, given the distances that `prepare` asked for."""
     flight, distances_m = flights[agent], measured_m.ravel()
     (flight.episode_index, flight.success_radius_m, flight.arrival_radius_m, farthest_m, flight.route_samples) = terms
-    start_measures(flight, distances_m[_ORIGIN_TO_GOAL], distances_m[GOAL], distances_m[_FIRST_LEG:].sum(), farthest_m)
+    route_m = 0.0
+    for leg_m in distances_m[_FIRST_LEG:]:  # loading code that calls `sum` would import SciPy, for 0.2 s
+        route_m += leg_m
+    start_measures(flight, distances_m[_ORIGIN_TO_GOAL], distances_m[GOAL], route_m, farthest_m)
     for index in range(4):
         flight.start[index] = pose[index]
     flight.is_flying, flight.next_target = True, 1

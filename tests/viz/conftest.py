@@ -57,12 +57,10 @@ class Town:
         self.keys = [f"DATASET.DATA_PATH={self.folder / 'test.json'}", f"DATASET.SCENES_DIR={self.folder}"]
 
     def evaluate(self, name, scripts, overrides=None, message="it broke", **options):
-        """A run with no flight settings in its `run.json`, unless `store_settings` puts them there."""
         env = Env(read_config(self.config, overrides))
         episodes = [episode for episode in env.episodes if episode.episode_id in scripts]
         config = EvaluationConfig(self.folder / name, "test", "scripted", **options)
         Evaluator(env, Scripted(scripts, message), config).run(episodes)
-        self.store_settings(name, None)
         return self.folder / name
 
     def store_settings(self, name, settings):

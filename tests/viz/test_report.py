@@ -101,6 +101,7 @@ def test_the_plot_bins_success_by_the_routes_length(town):
 def test_a_flight_that_cannot_be_rebuilt_is_not_drawn(town):
     town.episodes(["a"])
     town.evaluate("run", {"a": "FRFS"}, {"SIMULATOR.TURN_ANGLE": 90})
+    town.store_settings("run", None)
     (caution,) = write_report(town.open("run"), path := town.folder / "report.html")
     assert "do not give the recorded flight" in caution
     assert '<polyline class="trail"' not in path.read_text()

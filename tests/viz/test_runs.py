@@ -2,13 +2,11 @@ import json
 import math
 from contextlib import closing
 
-import msgspec
 import numpy as np
 import pytest
 
 from satnav_gym.config import read_config
 from satnav_gym.errors import OutputError
-from satnav_gym.evaluation.records import FlightSettings
 from satnav_gym.viz.replay import pilot_for, replay
 from satnav_gym.viz.runs import open_runs
 from tests.support.runs import ROOT
@@ -57,13 +55,16 @@ def test_each_way_of_ending_is_told_from_the_others(town):
 
 def test_flight_settings_are_stored_in_this_form(town):
     town.episodes(["a"])
-    config = read_config(town.config, OTHER_MOVES | {"TASK.SUCCESS_DISTANCE": 12})
-    assert json.loads(msgspec.json.encode(FlightSettings.of(config, max_steps=30))) == STORED
+    folder = town.evaluate("run", {"a": "S"}, OTHER_MOVES | {"TASK.SUCCESS_DISTANCE": 12}, max_steps=30)
+    assert json.loads((folder / "run.json").read_text())["settings"] == STORED
 
 
 def test_a_run_with_other_moves_is_replayed_with_its_own_settings_or_flagged(town):
     town.episodes(["a"])
     town.evaluate("run", {"a": "FFRFS"}, OTHER_MOVES)
+    assert replayed(*town.open("run")).caution is None
+
+    town.store_settings("run", None)
     flight = replayed(*town.open("run"))
     assert (flight.is_fit_to_draw, "do not give the recorded flight" in flight.caution) == (False, True)
     assert replayed(*open_runs([town.folder / "run"], read_config(town.config, OTHER_MOVES))).caution is None
@@ -80,6 +81,7 @@ def test_a_run_with_other_moves_is_replayed_with_its_own_settings_or_flagged(tow
 def test_the_same_path_under_another_success_radius_is_flagged(town):
     town.episodes(["a"])
     town.evaluate("run", {"a": "F" * 8 + "S"}, {"TASK.SUCCESS_DISTANCE": 30})
+    town.store_settings("run", None)
     assert "has Success 0, and the record 1" in replayed(*town.open("run")).caution
 
 
