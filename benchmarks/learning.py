@@ -184,7 +184,7 @@ def main():
     job.add_argument("--plot", nargs="+", type=Path, metavar="RUN", help="draw these runs' curves in docs/learning.png")
     parser.add_argument("--seed", type=int, default=1, help="of the towns and of the training")
     parser.add_argument("--minutes", type=float, default=15, help="of imitation")
-    parser.add_argument("--steps", type=int, default=1_500_000, help="of PPO")
+    parser.add_argument("--steps", type=int, default=1_000_000, help="of PPO")
     arguments = parser.parse_args()
     if arguments.plot:
         plot(arguments.plot, "docs/learning.png")

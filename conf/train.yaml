@@ -18,7 +18,7 @@ dagger:
   episodes: 1000
   expert_decay: 0.5
   share: 0.5
-validation_split: val_seen
+validation_split: auto
 validation_episodes: 200
 validations: 10
 save_every_s: 60

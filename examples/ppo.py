@@ -29,7 +29,7 @@ import satnav_gym  # noqa: F401
 @dataclass
 class Settings:
     seed: int = 0
-    total_steps: int = 1_000_000
+    total_steps: int = 500_000
     num_envs: int = 128
     rollout_steps: int = 16
     minibatch_size: int = 256

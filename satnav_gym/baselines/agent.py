@@ -98,8 +98,9 @@ def require_task_settings(card: Card, config: Config) -> None:
     given = task_settings(config)
     if conflicts := [(key, value) for key, value in card.task_settings.items() if given[key] != value]:
         raise ConfigError(
-            f"the checkpoint was trained with {', '.join(f'{key}={value:g}' for key, value in conflicts)}, "
-            f"but the task has {', '.join(f'{given[key]:g}' for key, _ in conflicts)}; use the checkpoint's values"
+            f"the checkpoint was trained with {' '.join(f'{key}={value:g}' for key, value in conflicts)}, "
+            f"but the task has {', '.join(f'{given[key]:g}' for key, _ in conflicts)}; "
+            "set the checkpoint's values in the config, or add them to the command line"
         )
 
 
@@ -116,12 +117,12 @@ def read_card(path: str | os.PathLike[str]) -> Card:
 
 
 def choose_device(name: str | None) -> torch.device:
-    """By default, CUDA where there is any: under torchrun, the rank's own card."""
-    default = f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu"
+    """By default, CUDA where there is any. Under torchrun, plain `cuda` is the rank's own card."""
+    name = name or ("cuda" if torch.cuda.is_available() else "cpu")
     try:
-        return torch.zeros(1, device=name or default).device
+        return torch.zeros(1, device=f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if name == "cuda" else name).device
     except (RuntimeError, AssertionError) as error:  # the second is how a build without CUDA refuses
-        raise ConfigError(f"device cannot be {name or default!r}: {error}") from None
+        raise ConfigError(f"device cannot be {name!r}: {error}") from None
 
 
 def _checkpoint_file(path: str | os.PathLike[str]) -> Path:

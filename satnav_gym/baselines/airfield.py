@@ -47,7 +47,10 @@ class Airfield:
             lessons, is_success = self._fly([flight.seed for flight in flights], _replaying(flights))
             if kept := [each for env, each in enumerate(lessons) if env < len(replayed) or is_success[env]]:
                 return kept
-        raise ExpertError("the expert fails on every episode that it tries; `satnav-gym validate` gives the reasons")
+        raise ExpertError(
+            "the expert fails on every episode that it tries; is ENVIRONMENT.MAX_EPISODE_STEPS too low? "
+            "`satnav-gym validate` gives the reasons"
+        )
 
     def explore(self, rng: np.random.Generator, cockpits: Cockpits, expert_share: float) -> list[Flight]:
         """A flight in each env with the model at the controls, but for a share of the steps."""

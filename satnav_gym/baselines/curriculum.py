@@ -1,5 +1,6 @@
 """Where each draw of lessons comes from: the expert, flying or exported, and the rounds of DAgger so far."""
 
+import itertools
 import warnings
 from collections.abc import Sequence
 
@@ -38,9 +39,8 @@ class Curriculum:
         self.instructions = (
             self._export.instructions if self._export else [each.instruction.instruction_text for each in episodes]
         )
-        self.digest = digest_of_parts(
-            [*(text.encode() for text in self.instructions), *(episode.essence() for episode in episodes)]
-        )
+        exported = [self._export.annotations.read_bytes()] if self._export else []
+        self.digest = digest_of_parts(itertools.chain(exported, (episode.essence() for episode in episodes)))
 
     @property
     def env_seconds(self) -> float:

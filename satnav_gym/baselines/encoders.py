@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from satnav_gym.baselines.vocabulary import PADDING
+from satnav_gym.baselines.vocabulary import PADDING, UNKNOWN
 from satnav_gym.errors import ConfigError
 from satnav_gym.extras import import_extra
 
@@ -22,6 +22,7 @@ class TextEncoder(nn.Module):
     def __init__(self, vocabulary_size: int, word_width: int, width: int, is_bidirectional: bool) -> None:
         super().__init__()
         self.words = nn.Embedding(vocabulary_size, word_width, padding_idx=PADDING)
+        self.words.weight.data[UNKNOWN] = 0  # training may never meet one, and a random vector would mislead
         width //= 1 + is_bidirectional
         # Two plain LSTMs, because a bidirectional one needs packing, which is several times slower on a CPU.
         self.onward = nn.LSTM(word_width, width, batch_first=True)

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from satnav_gym.baselines.lessons import Lesson
 from satnav_gym.config import Config
 from satnav_gym.errors import OutputError
 from satnav_gym.trajectories import ExportedTrajectories
+from satnav_gym.trajectories.layout import ANNOTATIONS
 
 
 class ExportedLessons:
@@ -22,6 +24,7 @@ class ExportedLessons:
         if not self._trajectories:
             raise OutputError(f"{folder} holds no trajectories")
         self.instructions = self._trajectories.instructions
+        self.annotations = Path(folder, ANNOTATIONS).expanduser()
         self._turn_deg, self._seed, self._num_threads = config.simulator.turn_angle, seed, num_threads
 
     def lessons(self, first: int, count: int) -> list[Lesson]:

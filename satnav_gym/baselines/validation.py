@@ -2,6 +2,7 @@
 
 import random
 import tempfile
+import warnings
 from contextlib import closing
 
 from satnav_gym.baselines.agent import Agent
@@ -13,7 +14,7 @@ from satnav_gym.baselines.settings import TrainingSettings
 from satnav_gym.compat import Env, SatNavDataset
 from satnav_gym.config import Config, read_config
 from satnav_gym.episodes.dataset import require_episodes
-from satnav_gym.errors import MissingFileError
+from satnav_gym.errors import ConfigError, MissingFileError
 from satnav_gym.evaluation import EvaluationConfig, Evaluator
 from satnav_gym.sim.backend import require_scenes
 
@@ -28,8 +29,8 @@ class Validation:
         self._config = read_config(config, {"DATASET.SPLIT": split, "TASK.MEASUREMENTS": measures})
         try:
             self._dataset = dataset = SatNavDataset(self._config.dataset)
-        except MissingFileError as error:
-            raise MissingFileError(f"{error}; set validation_split to another split, or to null") from None
+        except (ConfigError, MissingFileError) as error:
+            raise ConfigError(f"cannot validate on {split}: {error}; set another validation_split, or null") from None
         require_episodes(dataset)
         sample = random.Random(0).sample(dataset.episodes, min(count, len(dataset)))
         self._episodes, self._count, self._ranks = sample[ranks.rank :: ranks.size], len(sample), ranks
@@ -38,12 +39,16 @@ class Validation:
 
     @classmethod
     def of(cls, settings: TrainingSettings, config: Config, ranks: Ranks) -> "Validation | None":
-        """None unless the data has other splits than the one that trains."""
-        path = config.dataset.data_path
+        """`auto` means `val_seen`, if the data has other splits and it is `train` that trains."""
+        split, path = settings.validation_split, config.dataset.data_path
         has_splits = "{split}" in path if path else names_episodes(config) or not settings.export
-        if has_splits and settings.validation_split and settings.validation_episodes:
-            return cls(config, settings.validation_split, settings.validation_episodes, ranks)
-        return None
+        if split == "auto":
+            split = "val_seen" if has_splits and config.dataset.split in (None, "train") else None
+        if not (split and settings.validation_episodes):
+            return None
+        if not has_splits:
+            raise ConfigError(f"validation_split={split} needs a DATASET.DATA_PATH that holds {{split}}")
+        return cls(config, split, settings.validation_episodes, ranks)
 
     def score(self, agent: Agent) -> Point:
         totals = dict.fromkeys(SCORE_COLUMNS, 0.0)
@@ -51,6 +56,8 @@ class Validation:
             with tempfile.TemporaryDirectory() as folder:
                 run = EvaluationConfig(folder, self._dataset.split, "training", batch_size=_BATCH_SIZE)
                 summary = Evaluator(Env(self._config, self._dataset), AgentPolicy(agent), run).run(self._episodes)
+            if errors := summary["errors_by_code"]:
+                warnings.warn(f"validation had errors, which score 0: {errors}; `evaluate` shows them", stacklevel=1)
             totals = {name: summary["metrics"][name] * len(self._episodes) for name in SCORE_COLUMNS}
         parts = self._ranks.gather(totals)
         return {name: sum(part[name] for part in parts) / self._count for name in SCORE_COLUMNS}

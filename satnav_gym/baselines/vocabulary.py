@@ -11,11 +11,12 @@ _MOST_WORDS = 20_000
 
 
 def split(text: str) -> list[str]:
+    """Words and marks. Chinese and Japanese have no spaces, so there each character is a word.
+
+    >>> split("Turn LEFT, by 45°. 左转")
+    ['turn', 'left', ',', 'by', '45', '°', '.', '左', '转']
     """
-    >>> split("Turn LEFT, by 45°.")
-    ['turn', 'left', ',', 'by', '45', '°', '.']
-    """
-    return re.findall(r"\w+|[^\w\s]", unicodedata.normalize("NFKC", text).casefold())
+    return re.findall(r"[^\W\u3040-\u9fff]+|\S", unicodedata.normalize("NFKC", text).casefold())
 
 
 class Vocabulary:

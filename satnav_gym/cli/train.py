@@ -9,12 +9,12 @@ from satnav_gym.baselines.settings import TrainingSettings
 from satnav_gym.baselines.trainer import Trainer
 from satnav_gym.cli.display import progress, say
 from satnav_gym.cli.job import Job
+from satnav_gym.config import Config, read_config
 
 
 def run(job: Job) -> None:
     settings = job.options(TrainingSettings)
-    side = settings.model.image_size
-    config = job.task_config({"SIMULATOR.RGB_SENSOR.WIDTH": side, "SIMULATOR.RGB_SENSOR.HEIGHT": side})
+    config = _task_config(job, settings.model.image_size)
     folder, camera = job.output_dir(settings.resume), config.simulator.rgb_sensor
     with closing(Trainer(settings, config, folder)) as trainer:
         if not trainer.ranks.is_first:
@@ -34,6 +34,17 @@ def run(job: Job) -> None:
             trainer.run(on_point)
     say(f"The checkpoint and the curves are in {folder}. To score it, add your data's keys to:")
     say("  satnav-gym evaluate policy=checkpoint " + shlex.quote(f'policy.path="{folder / CHECKPOINT}"'))
+
+
+def _task_config(job: Job, image_size: int) -> Config:
+    """The task's picture, scaled to the model's width. A size on the command line stands as it is."""
+    keys = ("SIMULATOR.RGB_SENSOR.WIDTH", "SIMULATOR.RGB_SENSOR.HEIGHT")
+    if any(map(job.was_given, keys)):
+        return job.task_config(defaults=dict.fromkeys(keys, image_size))
+    camera = (config := job.task_config()).simulator.rgb_sensor
+    return read_config(
+        config, dict(zip(keys, (image_size, round(image_size * camera.height / camera.width)), strict=True))
+    )
 
 
 def _describe(point: Point) -> str:

@@ -28,8 +28,6 @@ NARROW = [
 QUICK = [
     *NARROW,
     "preset=approach",
-    "SIMULATOR.RGB_SENSOR.WIDTH=24",
-    "SIMULATOR.RGB_SENSOR.HEIGHT=24",
     "batch_size=2",
     "batches_per_draw=2",
     "validation_split=null",
@@ -133,6 +131,32 @@ def test_a_used_folder_is_only_resumed_and_only_with_its_own_settings(cli, tmp_p
         cli(*keys, "resume=true")
 
 
+def test_resuming_refuses_another_export_of_the_same_episodes(cli):
+    for name, turn_deg in (("one", 15), ("other", 30)):
+        cli("export", "preset=approach", "limit=2", f"SIMULATOR.TURN_ANGLE={turn_deg}", f"output_dir={name}")
+    cli("train", *QUICK, "updates=1", "export=one", "output_dir=run")
+    with pytest.raises(SystemExit, match="other values for: data"):
+        cli("train", *QUICK, "updates=2", "export=other", "output_dir=run", "resume=true")
+
+
+def test_a_tasks_picture_is_scaled_to_the_model_unless_the_command_sets_it(cli, tmp_path):
+    (tmp_path / "wide.yaml").write_text("SIMULATOR: {RGB_SENSOR: {WIDTH: 640, HEIGHT: 480}}")
+    keys = ["train", *NARROW, "task_config=wide.yaml", "updates=1", "batch_size=1", "validation_split=null"]
+    assert "at 24 x 18 px" in cli(*keys, "output_dir=scaled")
+    assert "at 20 x 16 px" in cli(
+        *keys, "SIMULATOR.RGB_SENSOR.WIDTH=20", "SIMULATOR.RGB_SENSOR.HEIGHT=16", "output_dir=set"
+    )
+
+
+def test_a_launchers_leftover_variables_lose_no_run(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("RANK", "1")
+    cli("train", *QUICK, "updates=1", "output_dir=run")
+    assert (tmp_path / "run/checkpoint.safetensors").exists()
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(SystemExit, match="no MASTER_ADDR"):
+        cli("train", *QUICK)
+
+
 def test_minutes_replace_updates(cli, tmp_path):
     cli("train", *QUICK, "updates=1", "minutes=0.03", "output_dir=run")
     assert float(read_curves(tmp_path / "run")[-1]["minutes"]) >= 0.03
@@ -191,7 +215,15 @@ def test_dagger_may_follow_an_export(cli, tmp_path):
         (["export=nowhere"], "no annotations.json"),
         (["model.backbone=./nowhere"], "cannot load a ResNet"),
         (["resume=true"], "needs output_dir"),
-        (["validation_split=val"], "cannot be 'val'"),
+        (["validation_split=val"], "cannot validate on val"),
+        (
+            [
+                f"task_config={ROOT}/tests/stored/generated-1/task.yaml",
+                f"DATASET.DATA_PATH={ROOT}/tests/stored/generated-1/episodes/train.json",
+                "validation_split=test",
+            ],
+            "needs a DATASET.DATA_PATH that holds",
+        ),
         ([*QUICK, "learning_rate=1e6", "updates=99"], "diverged"),
     ],
 )
