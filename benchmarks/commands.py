@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import baselines, workload
-from benchmarks.harness import Report, in_clean_process, peak_memory_mb, seconds
+from benchmarks.harness import Report, best_of_three_processes, in_clean_process, peak_memory_mb, seconds
 from satnav_gym.compat import Env
 from satnav_gym.episodes.selection import Selection
 from satnav_gym.evaluation import EvaluationConfig, Evaluator, ExpertPolicy, build_episode_plan
@@ -21,7 +21,7 @@ def config(count=400, scenes=("large",), **simulator):
 
 def in_scratch(function, *args):
     with tempfile.TemporaryDirectory(dir=workload.FOLDER) as folder:
-        return in_clean_process(function, *args, Path(folder))
+        return function(*args, Path(folder))
 
 
 def export(count, folder):
@@ -70,13 +70,14 @@ def main():
         workload.expert_flights(20)[1],
     )
     workload.dataset(4000)
-    pillow = ("four-stage and Pillow", in_scratch(baselines.four_stage_export, scene, poses))
-    for count in (100, 1780):  # the second is as many as a scene of the benchmark has to train on
-        report.ratio(f"Export, {count:,} episodes, a frame", in_scratch(export, count), *pillow, floor=10)
+    pillow = ("four-stage and Pillow", best_of_three_processes(in_scratch, baselines.four_stage_export, scene, poses))
+    report.ratio("Export, 100 episodes, a frame", best_of_three_processes(in_scratch, export, 100), *pillow, floor=10)
+    # As many as a scene of the benchmark has to train on.
+    report.ratio("Export, 1,780 episodes, a frame", in_clean_process(in_scratch, export, 1780), *pillow, floor=10)
 
-    (short_s, short_mb), (long_s, long_mb) = (in_scratch(evaluator, count) for count in (100, 1000))
+    (short_s, short_mb), (long_s, long_mb) = (best_of_three_processes(in_scratch, evaluator, n) for n in (100, 1000))
     report.ratio(
-        "Evaluator, 100 episodes, an episode", short_s, "bare loop", in_clean_process(bare_loop, 100), floor=0.83
+        "Evaluator, 100 episodes, an episode", short_s, "bare loop", best_of_three_processes(bare_loop, 100), floor=0.83
     )
     report.ratio("Evaluator, 1,000 episodes, an episode", long_s, "100 episodes", short_s, floor=0.9)
     report.limit("Evaluator, 1,000 episodes: peak memory", long_mb, 1.05 * short_mb, "MB")

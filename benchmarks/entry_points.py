@@ -13,7 +13,7 @@ import gymnasium as gym
 import psutil
 
 from benchmarks import baselines, single_env, workload
-from benchmarks.harness import Report, best_of, in_clean_process, peak_memory_mb, seconds
+from benchmarks.harness import Report, best_of, best_of_three_processes, in_clean_process, peak_memory_mb, seconds
 from satnav_gym.envs.wrappers import ScaleObservation, VectorScaleObservation
 from satnav_gym.viz import FlightPanel
 
@@ -71,8 +71,8 @@ def report_loads(report, scenes, count):
     small, times_s = workload.episode_file(len(scenes), scenes), {}
     for form, layout in FORMS.items():
         arguments, case = workload.episode_file(count, scenes, *layout), f"Load {count:,} episodes, {form}"
-        json_s, unpacking_s, size_mb = in_clean_process(plain_json, arguments["data_path"])
-        times_s[form], peak_mb = in_clean_process(loading, arguments, small)
+        json_s, unpacking_s, size_mb = best_of_three_processes(plain_json, arguments["data_path"])
+        times_s[form], peak_mb = best_of_three_processes(loading, arguments, small)
         report.ratio(
             case + ", less unpacking" * bool(unpacking_s), times_s[form] - unpacking_s, "json.loads", json_s, 3
         )

@@ -24,6 +24,11 @@ def in_clean_process(function, *args, environment=None, **kwargs):
     return pickle.loads(result.stdout)
 
 
+def best_of_three_processes(function, *args, **kwargs):
+    """For what can be timed only once in a process. Under a hypervisor, new memory is at times slow to touch."""
+    return min(in_clean_process(function, *args, **kwargs) for _ in range(3))
+
+
 def seconds(function):
     started = time.perf_counter()
     function()

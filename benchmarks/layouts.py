@@ -4,7 +4,7 @@ import pyproj
 from affine import Affine
 
 from benchmarks import baselines, workload
-from benchmarks.harness import Report, in_clean_process
+from benchmarks.harness import Report, best_of_three_processes
 from benchmarks.single_env import first_touch
 
 
@@ -42,7 +42,8 @@ def main():
             (3,) if "crs" in profile else (20, 100) if "compress" in profile and "tiled" not in profile else (20,)
         ):
             flights, poses = workload.expert_flights(count)
-            baseline_s = in_clean_process(baselines.four_stage, path, poses, repeats=1)
+            baseline_s = best_of_three_processes(baselines.four_stage, path, poses, repeats=1)
             case = f"{'plain-strips' if name == 'large' else name}, {count} episodes"
-            report.ratio(case, in_clean_process(first_touch, flights, scene=name), "four-stage", baseline_s, floor=5)
+            step_s = best_of_three_processes(first_touch, flights, scene=name)
+            report.ratio(case, step_s, "four-stage", baseline_s, floor=5)
     report.show()
