@@ -26,7 +26,7 @@ class Ranks:
 
     def synchronised(self, model: nn.Module) -> nn.Module:
         """The model, with its gradients averaged over the ranks."""
-        return nn.parallel.DistributedDataParallel(model, broadcast_buffers=False) if self.size > 1 else model
+        return nn.parallel.DistributedDataParallel(model) if self.size > 1 else model
 
     def gather(self, value: T) -> list[T]:
         values = [value] * self.size
