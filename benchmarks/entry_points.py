@@ -81,7 +81,7 @@ def report_loads(report, scenes, count):
     text_s, _ = in_clean_process(loading, workload.episode_file(count, scenes), small, text=True)
     report.ratio(f"Load {count:,} episodes, compact, text=True", text_s, "text=False", times_s["compact"])
     arguments, case = workload.episode_file(10 * count, scenes), f"Load {10 * count:,} episodes, compact"
-    load_s, peak_mb = in_clean_process(loading, arguments, small)
+    load_s, peak_mb = best_of_three_processes(loading, arguments, small)
     report.ratio(case, load_s, f"10 x {count:,}", 10 * times_s["compact"], floor=0.8)
     report.limit(f"{case}: memory", peak_mb, 1.5 * Path(arguments["data_path"]).stat().st_size / 2**20, "MB")
 

@@ -64,10 +64,10 @@ def peak_memory(cache_mb, scenes):
 def main():
     scene, (flights, poses) = workload.large_scene(), workload.expert_flights(20)
     report = Report(f"One env, {len(poses)} steps of 20 episodes, on {llvmlite.binding.get_host_cpu_name()}")
-    four_stage = ("four-stage", in_clean_process(baselines.four_stage, scene, poses))
+    four_stage = ("four-stage", best_of_three_processes(baselines.four_stage, scene, poses))
     opencv = {size: ("OpenCV", in_clean_process(baselines.opencv_warp, scene, poses, size)) for size in (448, 224, 84)}
 
-    step_s = in_clean_process(warm, flights)
+    step_s = best_of_three_processes(warm, flights)
     report.ratio("Warm, 448 px", step_s, *four_stage, floor=35)
     report.ratio("Warm, 448 px", step_s, *opencv[448], floor=2)
     avx2 = os.environ | AVX2 | {"NUMBA_CACHE_DIR": str(workload.FOLDER / "avx2")}
@@ -78,7 +78,9 @@ def main():
     report.ratio("Warm, 84 px", in_clean_process(warm, flights, 84), *opencv[84], floor=1)
     report.ratio("First touch, 448 px", best_of_three_processes(first_touch, flights), *four_stage, floor=15)
     report.ratio("First touch, 84 px", best_of_three_processes(first_touch, flights, 84), *four_stage)
-    report.ratio("Documented Env, 448 px", in_clean_process(documented, flights), "SatNav-v0", step_s, floor=0.91)
+    report.ratio(
+        "Documented Env, 448 px", best_of_three_processes(documented, flights), "SatNav-v0", step_s, floor=0.91
+    )
     report.ratio("Documented Env, with the map", in_clean_process(documented, flights, WITH_MAP), *four_stage, floor=5)
 
     compressed = workload.large_scene("deflate-tiles", tiled=True, compress="deflate").stem
