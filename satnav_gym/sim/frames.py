@@ -8,7 +8,7 @@ from satnav_gym.jit import Record, compiled_in_place, compiled_without_gil, to_i
 from satnav_gym.sim import kernel
 from satnav_gym.sim.blocks import DRAWN, PATTERN_SHAPE, lay_pattern, locate
 from satnav_gym.sim.camera import view_from
-from satnav_gym.sim.kernel import BLOCK_PX, PLAN_BYTES, ROW_BYTES
+from satnav_gym.sim.kernel import BLOCK_PX, PLAN_BYTES, PLANNED_ROWS, ROW_BYTES
 from satnav_gym.threads import fetch_add
 
 FINISHED, WAITING, TAKEN = range(3)
@@ -17,6 +17,8 @@ FINISHED, WAITING, TAKEN = range(3)
 _SPINS = 50_000
 _PREFETCH_BLOCKS = 2
 _CACHE_LINE_BYTES = 64
+_BLOCK_ROW_BYTES = 3 * BLOCK_PX
+_SCRATCH_BYTES = _CACHE_LINE_BYTES + PLAN_BYTES + BLOCK_PX * _BLOCK_ROW_BYTES
 
 
 @compiled_without_gil
@@ -42,7 +44,7 @@ def draw_frames(
     with the others'. Thread 0 says whether all the frames are finished.
     """
     _, height, width, _ = frames.shape
-    pattern, plans = np.empty(PATTERN_SHAPE, np.uint16), np.empty((BLOCK_PX, PLAN_BYTES), np.uint8)
+    pattern, scratch = np.empty(PATTERN_SHAPE, np.uint16), np.empty(_SCRATCH_BYTES, np.uint8)
     finished = waiting = 0
     for turn in range(len(agents)):
         index = (turn + thread * len(agents) // threads) % len(agents)
@@ -53,7 +55,7 @@ def draw_frames(
         lay_pattern(view, pattern)
         if is_first_pass:
             locate(view, pattern, scenes[agent], width, height, blocks[agent])
-        waiting += _draw_frame(pattern, plans, blocks[agent], directory, slots, pixels, clock, frames[agent])
+        waiting += _draw_frame(pattern, scratch, blocks[agent], directory, slots, pixels, clock, frames[agent])
         finished += 1
     fetch_add(tally, WAITING, waiting)
     fetch_add(tally, FINISHED, finished)
@@ -67,7 +69,7 @@ def draw_frames(
 @compiled_in_place
 def _draw_frame(
     pattern: np.ndarray,
-    plans: np.ndarray,
+    scratch: np.ndarray,
     blocks: np.ndarray,
     directory: np.ndarray,
     slots: np.ndarray,
@@ -76,7 +78,8 @@ def _draw_frame(
     frame: np.ndarray,
 ) -> int:
     height, width, _ = frame.shape
-    pool, plan, out = _address(pixels), _address(plans), _address(frame)
+    pool, out = _address(pixels), _address(frame)
+    plan = (_address(scratch) + _CACHE_LINE_BYTES - 1) & -_CACHE_LINE_BYTES  # so that no store straddles two lines
     waiting, index = 0, -1
     for top in range(0, height, BLOCK_PX):
         rows = min(BLOCK_PX, height - top)
@@ -120,9 +123,8 @@ def _is_filled(block: Record, slot: Record) -> bool:
 @compiled_in_place
 def _plan_block(pattern: int, shift_x: int, shift_y: int, plan: int) -> None:
     """A pass of its own, since offsets are read from memory faster than they are taken out of a vector."""
-    for row in range(BLOCK_PX):
-        xs = pattern + row * ROW_BYTES
-        kernel.plan_row(xs, xs + BLOCK_PX * ROW_BYTES, shift_x, shift_y, plan + row * PLAN_BYTES)
+    for row in range(0, BLOCK_PX, PLANNED_ROWS):
+        kernel.plan_rows(pattern + row * ROW_BYTES, shift_x, shift_y, plan + row * ROW_BYTES)
 
 
 @compiled_in_place
@@ -133,13 +135,14 @@ def _draw_block(source: int, plan: int, out: int, out_stride: int, rows: int, co
             kernel.prefetch(coming)
             kernel.prefetch(coming + _CACHE_LINE_BYTES)
         kernel.prefetch(out + row * out_stride + 3 * _CACHE_LINE_BYTES)
-        kernel.sample_row(source, plan + row * PLAN_BYTES, out + row * out_stride)
+        kernel.sample_row(source, plan + row * ROW_BYTES, out + row * out_stride)
 
 
 @compiled_in_place
 def _draw_narrow_block(source: int, plan: int, out: int, out_stride: int, rows: int, row_bytes: int) -> None:
-    """At the frame's right edge. Each row is drawn over its own spent plan, and the part that fits is copied."""
+    """At the frame's right edge. It is drawn whole in the scratch, after its plan, and the part that fits is copied."""
+    whole = plan + PLAN_BYTES
     for row in range(rows):
-        kernel.sample_row(source, plan + row * PLAN_BYTES, plan + row * PLAN_BYTES)
+        kernel.sample_row(source, plan + row * ROW_BYTES, whole + row * _BLOCK_ROW_BYTES)
     for row in range(rows):
-        kernel.copy_bytes(plan + row * PLAN_BYTES, out + row * out_stride, row_bytes)
+        kernel.copy_bytes(whole + row * _BLOCK_ROW_BYTES, out + row * out_stride, row_bytes)

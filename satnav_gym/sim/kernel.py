@@ -10,30 +10,33 @@ X_ROUNDING = 1 << (FRACTION_BITS - 8)
 """Callers add this to x, so that cutting its fraction to 7 bits rounds it."""
 
 ROW_BYTES = 2 * BLOCK_PX
-PLAN_BYTES = 3 * ROW_BYTES
-"""A row's plan is three rows of 16-bit lanes: byte offsets, weights across, and weights down."""
+PLANE_BYTES = BLOCK_PX * ROW_BYTES
+"""A plane has 16 bits for each pixel of a block. A pattern is two: x and y."""
+PLAN_BYTES = 3 * PLANE_BYTES
+"""A plan is three: byte offsets, weights across, and weights down."""
+PLANNED_ROWS = 2  # fills the widest registers
 
 # In this order, no shuffle crosses the halves of a 256-bit register.
 _ORDER = [0, 1, 8, 9, 2, 3, 10, 11, 4, 5, 12, 13, 6, 7, 14, 15]
 
 
 @vectorised
-def plan_row(pattern_x: Lanes, pattern_y: Lanes, shift_x: Lanes, shift_y: Lanes, plan: Lanes) -> None:
-    """Turn a row of coordinates, moved by a fraction of a pixel, into offsets and weights."""
-    x = pattern_x.load(BLOCK_PX, bits=16) + shift_x.resized(16)
-    y = pattern_y.load(BLOCK_PX, bits=16) + shift_y.resized(16)
+def plan_rows(pattern: Lanes, shift_x: Lanes, shift_y: Lanes, plan: Lanes) -> None:
+    """Turn rows of coordinates, moved by a fraction of a pixel, into offsets and weights."""
+    x = pattern.load(PLANNED_ROWS * BLOCK_PX, bits=16) + shift_x.resized(16)
+    y = (pattern + PLANE_BYTES).load(PLANNED_ROWS * BLOCK_PX, bits=16) + shift_y.resized(16)
     plan.store((y >> FRACTION_BITS) * TILE_ROW_BYTES + (x >> FRACTION_BITS) * 3)
     # The weights of left and right are the bytes (f - 128, -f): negated, because +128 does not fit a byte.
-    (plan + ROW_BYTES).store(((x >> (FRACTION_BITS - 7)) & 127) * -255 + 128)
-    (plan + 2 * ROW_BYTES).store((y << (15 - FRACTION_BITS)) & 0x7FFF)
+    (plan + PLANE_BYTES).store(((x >> (FRACTION_BITS - 7)) & 127) * -255 + 128)
+    (plan + 2 * PLANE_BYTES).store((y << (15 - FRACTION_BITS)) & 0x7FFF)
 
 
 @vectorised
 def sample_row(source: Lanes, plan: Lanes, out: Lanes) -> None:
     """Write `BLOCK_PX` RGB pixels."""
     offsets = [(plan + 2 * pixel).load(1, bits=16).resized(64) for pixel in _ORDER]
-    across = _for_each_channel((plan + ROW_BYTES).load(BLOCK_PX, bits=16)).viewed_as(8)
-    down = _for_each_channel((plan + 2 * ROW_BYTES).load(BLOCK_PX, bits=16))
+    across = _for_each_channel((plan + PLANE_BYTES).load(BLOCK_PX, bits=16)).viewed_as(8)
+    down = _for_each_channel((plan + 2 * PLANE_BYTES).load(BLOCK_PX, bits=16))
 
     above = _neighbours(source, offsets).sum_pair_products(across)
     below = _neighbours(source + TILE_ROW_BYTES, offsets).sum_pair_products(across)

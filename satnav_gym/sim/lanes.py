@@ -14,13 +14,19 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 _I8, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+# LLVM's names by width of register. Other processors get the same results from general operations.
+_X86 = {
+    "multiply and add": {256: "avx2.pmadd.ub.sw", 512: "avx512.pmaddubs.w.512"},
+    "multiply and round": {256: "avx2.pmul.hr.sw", 512: "avx512.pmul.hr.sw.512"},
+    "pack": {256: "avx2.packuswb"},
+}
 
 
 class Lanes:
     """A vector of integers. An operand with one lane is repeated across the other's lanes."""
 
-    def __init__(self, builder: Any, has_avx2: bool, value: Any) -> None:
-        self._builder, self._has_avx2, self._value = builder, has_avx2, value
+    def __init__(self, builder: Any, register_bits: int, value: Any) -> None:
+        self._builder, self._register_bits, self._value = builder, register_bits, value
         self.count, self.bits = value.type.count, value.type.element.width
 
     def __add__(self, other: "Lanes | int") -> "Lanes":
@@ -57,27 +63,29 @@ class Lanes:
 
     def sum_pair_products(self, signed: "Lanes") -> "Lanes":
         """Multiply unsigned bytes by signed ones, and add neighbours into 16-bit lanes. Sums must fit."""
-        if self._has_avx2:
-            return self._avx2("pmadd.ub.sw", signed)
+        if self._register_bits:
+            return self._x86("multiply and add", signed)
         products = self.resized(16) * signed.resized(16, signed=True)
         return products.pick(range(0, self.count, 2)) + products.pick(range(1, self.count, 2))
 
     def scaled(self, factor: "Lanes | int") -> "Lanes":
         """Signed 16-bit lanes times `factor / 32768`, rounded."""
         factor = self._like(factor)
-        if self._has_avx2:
-            return self._avx2("pmul.hr.sw", factor)
+        if self._register_bits:
+            return self._x86("multiply and round", factor)
         product = self.resized(32, signed=True) * factor.resized(32, signed=True)
         return ((product + (1 << 14)) >> 15).resized(16)
 
     def to_bytes(self, lanes: Iterable[int]) -> "Lanes":
         """These of 64 16-bit lanes, which are all below 256, as bytes."""
-        if not self._has_avx2:
+        if not self._register_bits:
             return self.pick(lanes).resized(8)
+        if self._register_bits == 512:
+            return self.viewed_as(8).pick(2 * lane for lane in lanes)
         # Its instruction takes eight lanes from each of two registers in turn.
         first, second = [*range(16), *range(32, 48)], [*range(16, 32), *range(48, 64)]
         packed = [lane for start in range(0, 32, 8) for part in (first, second) for lane in part[start : start + 8]]
-        return self.pick(first)._avx2("packuswb", self.pick(second), bits=8).pick(map(packed.index, lanes))
+        return self.pick(first)._x86("pack", self.pick(second), bits=8).pick(map(packed.index, lanes))
 
     def load(self, count: int, bits: int) -> "Lanes":
         """Read from this address."""
@@ -106,7 +114,7 @@ class Lanes:
         self._call("llvm.prefetch.p0", ir.VoidType(), self._pointer(_I8), read, keep, data)
 
     def _new(self, value: Any) -> "Lanes":
-        return Lanes(self._builder, self._has_avx2, value)
+        return Lanes(self._builder, self._register_bits, value)
 
     def _like(self, other: "Lanes | int") -> "Lanes":
         if isinstance(other, int):
@@ -131,13 +139,14 @@ class Lanes:
         signature = ir.FunctionType(result, [argument.type for argument in arguments])
         return self._builder.call(cgutils.get_or_insert_function(self._builder.module, signature, name), arguments)
 
-    def _avx2(self, name: str, other: "Lanes", bits: int = 16) -> "Lanes":
-        """An instruction on 256 bits at a time, whose results have lanes of `bits`."""
-        if self.count * self.bits == 256:
-            result = ir.VectorType(ir.IntType(bits), 256 // bits)
-            return self._new(self._call(f"llvm.x86.avx2.{name}", result, self._value, other._value))
+    def _x86(self, name: str, other: "Lanes", bits: int = 16) -> "Lanes":
+        """An instruction on a register at a time, whose results have lanes of `bits`."""
+        if self.count * self.bits == self._register_bits:
+            result = ir.VectorType(ir.IntType(bits), self._register_bits // bits)
+            instruction = f"llvm.x86.{_X86[name][self._register_bits]}"
+            return self._new(self._call(instruction, result, self._value, other._value))
         halves = range(self.count // 2), range(self.count // 2, self.count)
-        low, high = (self.pick(half)._avx2(name, other.pick(half), bits) for half in halves)
+        low, high = (self.pick(half)._x86(name, other.pick(half), bits) for half in halves)
         return low._shuffle(high, list(range(2 * low.count)))
 
 
@@ -146,9 +155,11 @@ def vectorised(function: Callable[..., None]) -> Callable[..., None]:
     count = len(inspect.signature(function).parameters)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        has_avx2 = "+avx2" in context.codegen().magic_tuple()[2].split(",")
+        features = context.codegen().magic_tuple()[2].split(",")
+        # Early AVX-512, without VBMI, cannot move bytes across a register.
+        register_bits = 512 if "+avx512vbmi" in features else 256 if "+avx2" in features else 0
         integers = cgutils.unpack_tuple(builder, arguments[0])
-        function(*(Lanes(builder, has_avx2, builder.bitcast(n, ir.VectorType(_I64, 1))) for n in integers))
+        function(*(Lanes(builder, register_bits, builder.bitcast(n, ir.VectorType(_I64, 1))) for n in integers))
         return context.get_dummy_value()
 
     def typed(context: Any, *integers: Any) -> Any:

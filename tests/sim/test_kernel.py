@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 
+import llvmlite.binding
 import numba
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 from satnav_gym.imagery.tiles import TILE_HEIGHT, TILE_ROW_BYTES, TILE_WIDTH
 from satnav_gym.sim import blocks
 from satnav_gym.sim.camera import SCENE, View
-from satnav_gym.sim.kernel import BLOCK_PX, PLAN_BYTES, plan_row, sample_row
+from satnav_gym.sim.kernel import BLOCK_PX, PLAN_BYTES, PLANNED_ROWS, ROW_BYTES, plan_rows, sample_row
 from tests.support.world import noise
 
 ONE = 1024
@@ -30,27 +31,33 @@ def plain_row(xs, ys):
 
 
 @numba.njit
-def vector_row(tile, xs, ys, shift_x, shift_y, plan, out):
-    plan_row(np.int64(xs.ctypes.data), np.int64(ys.ctypes.data), shift_x, shift_y, np.int64(plan.ctypes.data))
-    sample_row(np.int64(tile.ctypes.data), np.int64(plan.ctypes.data), np.int64(out.ctypes.data))
+def vector_row(tile, pattern, row, shift_x, shift_y, plan, out):
+    plan_rows(np.int64(pattern.ctypes.data), shift_x, shift_y, np.int64(plan.ctypes.data))
+    sample_row(np.int64(tile.ctypes.data), np.int64(plan.ctypes.data) + row * ROW_BYTES, np.int64(out.ctypes.data))
 
 
 coordinates = st.lists(st.integers(0, 45 * ONE), min_size=BLOCK_PX, max_size=BLOCK_PX).map(np.array)
 shifts = st.integers(0, ONE - 1)
 
 
-@given(coordinates, coordinates, shifts, shifts)
-def test_the_vector_kernel_equals_a_plain_loop(xs, ys, shift_x, shift_y):
+@given(coordinates, coordinates, st.integers(0, PLANNED_ROWS - 1), shifts, shifts)
+def test_the_vector_kernel_equals_a_plain_loop(xs, ys, row, shift_x, shift_y):
+    pattern = np.zeros(blocks.PATTERN_SHAPE, np.uint16)
+    pattern[:, row] = xs, ys
     out, plan = np.full((BLOCK_PX + 8, 3), 7, np.uint8), np.empty(PLAN_BYTES, np.uint8)
-    vector_row(TILE, xs.astype(np.uint16), ys.astype(np.uint16), shift_x, shift_y, plan, out)
+    vector_row(TILE, pattern, row, shift_x, shift_y, plan, out)
     assert np.array_equal(out[:BLOCK_PX], plain_row(xs + shift_x, ys + shift_y))
     assert (out[BLOCK_PX:] == 7).all()
 
 
-def test_a_processor_without_avx2_gives_the_same_bytes():
+@pytest.mark.parametrize("features", [[], ["avx2"], ["avx2", "avx512bw"], ["avx2", "avx512vbmi"]], ids=str)
+def test_other_processors_give_the_same_bytes(features):
+    if not all(map(llvmlite.binding.get_host_cpu_features().get, features)):
+        pytest.skip("this processor cannot run that code")
     test = f"{__file__}::test_the_vector_kernel_equals_a_plain_loop"
-    generic = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
-    result = subprocess.run([sys.executable, "-m", "pytest", "-q", test], env=generic, capture_output=True, text=True)
+    flags = ",".join(f"+{name}" for name in features)
+    other = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": flags}
+    result = subprocess.run([sys.executable, "-m", "pytest", "-q", test], env=other, capture_output=True, text=True)
     assert "1 passed" in result.stdout, result.stdout
 
 
