@@ -45,8 +45,9 @@ def _write_mp4(frames: Iterator[np.ndarray], path: Path, fps: float) -> None:
     height, width = first.shape[:2]
     with path.open("wb") as file, av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate=Fraction(fps).limit_denominator(1001), options={"crf": "20"})
+        codec = stream.codec_context
         # Browsers play only yuv420p, which needs even sides.
-        stream.width, stream.height, stream.pix_fmt = width + width % 2, height + height % 2, "yuv420p"
+        codec.width, codec.height, codec.pix_fmt = width + width % 2, height + height % 2, "yuv420p"
         for frame in itertools.chain([first], frames):
             even = np.pad(frame, ((0, height % 2), (0, width % 2), (0, 0)), mode="edge")
             container.mux(stream.encode(av.VideoFrame.from_ndarray(even, format="rgb24")))
