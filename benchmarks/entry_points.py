@@ -78,7 +78,7 @@ def report_loads(report, scenes, count):
         )
         report.limit(f"{case}: memory", peak_mb, 1.5 * size_mb, "MB")
 
-    text_s, _ = in_clean_process(loading, workload.episode_file(count, scenes), small, text=True)
+    text_s, _ = best_of_three_processes(loading, workload.episode_file(count, scenes), small, text=True)
     report.ratio(f"Load {count:,} episodes, compact, text=True", text_s, "text=False", times_s["compact"])
     arguments, case = workload.episode_file(10 * count, scenes), f"Load {10 * count:,} episodes, compact"
     load_s, peak_mb = best_of_three_processes(loading, arguments, small)

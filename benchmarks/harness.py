@@ -25,7 +25,7 @@ def in_clean_process(function, *args, environment=None, **kwargs):
 
 
 def best_of_three_processes(function, *args, **kwargs):
-    """For what can be timed only once in a process. Under a hypervisor, new memory is at times slow to touch."""
+    """Under a hypervisor, new memory is at times slow to touch. A case timed this way needs its baseline timed so."""
     return min(in_clean_process(function, *args, **kwargs) for _ in range(3))
 
 

@@ -65,7 +65,9 @@ def main():
     scene, (flights, poses) = workload.large_scene(), workload.expert_flights(20)
     report = Report(f"One env, {len(poses)} steps of 20 episodes, on {llvmlite.binding.get_host_cpu_name()}")
     four_stage = ("four-stage", best_of_three_processes(baselines.four_stage, scene, poses))
-    opencv = {size: ("OpenCV", in_clean_process(baselines.opencv_warp, scene, poses, size)) for size in (448, 224, 84)}
+    opencv = {
+        size: ("OpenCV", best_of_three_processes(baselines.opencv_warp, scene, poses, size)) for size in (448, 224, 84)
+    }
 
     step_s = best_of_three_processes(warm, flights)
     report.ratio("Warm, 448 px", step_s, *four_stage, floor=35)

@@ -76,7 +76,8 @@ def soak():
 def main():
     report, (actions, poses) = Report("64 envs over the large scene"), record(64)
     for size, floor in ((448, 3), (84, 5)):
-        opencv = ("OpenCV", in_clean_process(baselines.opencv_warp, workload.large_scene(), poses, size, batch=64))
+        warp_s = best_of_three_processes(baselines.opencv_warp, workload.large_scene(), poses, size, batch=64)
+        opencv = ("OpenCV", warp_s)
         one_s, two_s = (best_of_three_processes(replay, actions, size, num_threads=count) for count in (1, 2))
         report.ratio(f"{size} px, one thread", one_s, *opencv, floor=floor)
         report.ratio(f"{size} px, two threads", two_s, "one thread", one_s, floor=1.5)
