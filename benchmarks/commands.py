@@ -8,8 +8,8 @@ from benchmarks.harness import Report, best_of_three_processes, in_clean_process
 from satnav_gym.compat import Env
 from satnav_gym.episodes.selection import Selection
 from satnav_gym.evaluation import EvaluationConfig, Evaluator, ExpertPolicy, build_episode_plan
+from satnav_gym.task.validation import validate
 from satnav_gym.trajectories import Export
-from satnav_gym.trajectories.validation import validate
 
 BENCHMARK_EPISODES = 118_494
 

@@ -19,12 +19,12 @@ from matplotlib.figure import Figure
 from omegaconf import OmegaConf
 
 from examples import ppo
+from satnav_gym._runtime.threads import available_cores
 from satnav_gym.baselines import CheckpointPolicy
-from satnav_gym.baselines.agent import CHECKPOINT, read_card
+from satnav_gym.baselines.classic.agent import CHECKPOINT, read_card
 from satnav_gym.compat import Env
 from satnav_gym.config import read_config
 from satnav_gym.evaluation import BatchPolicy, EvaluationConfig, Evaluator, ExpertPolicy, PolicyStep, RandomPolicy
-from satnav_gym.threads import available_cores
 from satnav_gym.worlds import generate
 
 TEST_EPISODES = 900

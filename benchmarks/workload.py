@@ -15,8 +15,8 @@ import rasterio
 from affine import Affine
 
 from satnav_gym import geo
+from satnav_gym._runtime.files import replacing
 from satnav_gym.episodes.dataset import ASSETS
-from satnav_gym.files import replacing
 
 FOLDER = Path(os.environ.get("SATNAV_BENCH_DIR", "outputs/benchmarks")).absolute()
 # The size, scale and place of the benchmark's Amsterdam-1.

@@ -51,5 +51,13 @@ class EvaluationError(SatNavError, RuntimeError):
     """Episodes ended in errors, and the run was told to fail on that."""
 
 
+class PolicyUnavailableError(SatNavError, RuntimeError):
+    """A policy cannot act in any episode, as when its server is down. The run stops, and can be resumed."""
+
+
+class OutOfMemoryError(SatNavError, MemoryError):
+    """The system refused an allocation. The message names the setting that needs less."""
+
+
 class WorkerError(SatNavError, RuntimeError):
     """A worker process died."""

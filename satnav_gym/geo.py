@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from satnav_gym.jit import compiled, compiled_in_place
+from satnav_gym._runtime.compiling import compiled, compiled_no_alloc
 
 MERCATOR_RADIUS_M = 6_378_137.0
 # Moves use the Mercator radius and distances use this one, so a 10 m step measures 9.9888 m.
@@ -65,7 +65,7 @@ def ground_distance_m(lon_a: float, lat_a: float, lon_b: float, lat_b: float) ->
     return 2 * EARTH_RADIUS_M * math.asin(math.sqrt(min(haversine, 1.0)))
 
 
-@compiled_in_place
+@compiled_no_alloc
 def distance_m(a: np.ndarray, b: np.ndarray) -> float:
     """The distance between two positions, altitude included."""
     return math.sqrt(ground_distance_m(a[0], a[1], b[0], b[1]) ** 2 + (b[2] - a[2]) ** 2)

@@ -7,7 +7,7 @@ import gymnasium as gym
 import pytest
 from hypothesis import HealthCheck, settings
 
-from satnav_gym import jit
+from satnav_gym._runtime import compiling
 from satnav_gym.cli import main
 from tests.support.world import SHARED_DATA, World
 
@@ -15,7 +15,7 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
-jit.NOTICE_AFTER_S = float("inf")  # or the notice would land in the output of whichever test compiles
+compiling.NOTICE_AFTER_S = float("inf")  # or the notice would land in the output of whichever test compiles
 
 
 @pytest.fixture

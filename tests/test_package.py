@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 import satnav_gym
-from satnav_gym import jit
+from satnav_gym._runtime import compiling
+from satnav_gym._runtime.extras import import_extra
 from satnav_gym.errors import MissingExtraError
-from satnav_gym.extras import import_extra
 
 
 def run(code):
@@ -40,4 +40,4 @@ def test_a_checkout_that_is_not_installed_is_told_to_install_itself(monkeypatch)
 def test_all_compiled_code_lies_in_the_folders_whose_changes_renew_the_cache():
     package = Path(satnav_gym.__file__).parent
     folders = {path.parent for path in package.rglob("*.py") if re.search("@compiled|@vectorised", path.read_text())}
-    assert folders == {package / name for name in jit._FOLDERS_OF_COMPILED_CODE}
+    assert folders == {package / name for name in compiling._FOLDERS_OF_COMPILED_CODE}

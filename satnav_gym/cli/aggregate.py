@@ -4,12 +4,12 @@ from pathlib import Path
 
 import msgspec
 
+from satnav_gym._runtime.files import read_json
 from satnav_gym.cli.display import say, show_table
 from satnav_gym.cli.job import Job
 from satnav_gym.errors import OutputError
 from satnav_gym.evaluation import aggregate, results, summarise
 from satnav_gym.evaluation.summary import Summary
-from satnav_gym.files import read_json
 
 
 class Options(msgspec.Struct):

@@ -12,12 +12,13 @@ from typing import Any
 import hydra.errors
 import hydra.utils
 import msgspec
+from omegaconf import OmegaConf
 
 from satnav_gym.cli.aggregate import show_run
 from satnav_gym.cli.display import progress, say
 from satnav_gym.cli.job import BatchOptions, Job
 from satnav_gym.compat import Env, SatNavDataset
-from satnav_gym.config import Config, read_config
+from satnav_gym.config import Config, load_config, read_config
 from satnav_gym.episodes.dataset import require_episodes
 from satnav_gym.errors import ConfigError
 from satnav_gym.evaluation import EvaluationConfig, aggregate, build_episode_plan
@@ -88,10 +89,14 @@ def _task_config(job: Job, policy: dict[str, Any]) -> Config:
     """A checkpoint of ours brings its own camera and moves."""
     if policy.get("_target_") != _CHECKPOINT_POLICY:
         return job.task_config()
-    from satnav_gym.baselines.agent import read_card, require_task_settings  # which imports torch
-
-    card = read_card(str(policy.get("path")))
-    require_task_settings(card, settings := job.task_config(card.task_settings))
+    required = hydra.utils.get_class(_CHECKPOINT_POLICY).task_settings(policy)  # type: ignore[attr-defined]
+    given = load_config(settings := job.task_config(required))
+    if conflicts := [key for key, value in required.items() if OmegaConf.select(given, key) != value]:
+        raise ConfigError(
+            f"the checkpoint was trained with {' '.join(f'{key}={required[key]:g}' for key in conflicts)}, "
+            f"but the task has {', '.join(f'{OmegaConf.select(given, key):g}' for key in conflicts)}; "
+            "set the checkpoint's values in the config, or add them to the command line"
+        )
     return settings
 
 

@@ -15,10 +15,10 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue
 
+from satnav_gym._runtime.workers import Engine
 from satnav_gym.config import Config, load_config, read_config
 from satnav_gym.config.loading import as_literal
 from satnav_gym.config.validation import SECTION_NAMES, refuse_near_miss
-from satnav_gym.engines import Engine
 from satnav_gym.episodes.selection import Selection
 from satnav_gym.errors import ConfigError
 

@@ -3,10 +3,10 @@
 import shlex
 from contextlib import closing
 
-from satnav_gym.baselines.agent import CHECKPOINT
-from satnav_gym.baselines.curves import SCORE_COLUMNS, Point
-from satnav_gym.baselines.settings import TrainingSettings
-from satnav_gym.baselines.trainer import Trainer
+from satnav_gym.baselines.classic.agent import CHECKPOINT
+from satnav_gym.baselines.classic.curves import SCORE_COLUMNS, Point
+from satnav_gym.baselines.classic.settings import TrainingSettings
+from satnav_gym.baselines.classic.trainer import Trainer
 from satnav_gym.cli.display import progress, say
 from satnav_gym.cli.job import Job
 from satnav_gym.config import Config, read_config

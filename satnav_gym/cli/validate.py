@@ -8,7 +8,7 @@ import msgspec
 from satnav_gym.cli.display import progress, say, show_table
 from satnav_gym.cli.job import Job
 from satnav_gym.errors import EpisodeError
-from satnav_gym.trajectories.validation import Findings, validate
+from satnav_gym.task.validation import Findings, validate
 
 
 class Options(msgspec.Struct):

@@ -6,11 +6,11 @@ from typing import Annotated
 
 import msgspec
 
+from satnav_gym._runtime.extras import import_extra
 from satnav_gym.cli.display import say
 from satnav_gym.cli.job import Job
 from satnav_gym.cli.report import RunOptions
 from satnav_gym.config import read_config
-from satnav_gym.extras import import_extra
 from satnav_gym.viz.runs import open_runs
 from satnav_gym.viz.viewer.hangar import Hangar
 

@@ -14,7 +14,7 @@ from satnav_gym.errors import LifecycleError
 from satnav_gym.sim.external import ExternalBackend
 from satnav_gym.sim.factory import make_backend
 from satnav_gym.sim.simulator import AgentState, Simulator
-from satnav_gym.task import Mission, VLNTask
+from satnav_gym.task import EpisodeSetup, VLNTask
 
 Observation = dict[str, Any]
 
@@ -52,7 +52,7 @@ class Env:
         self._episodes = [] if dataset is None else dataset.episodes
         self._dataset, self._cycle, self._next_index = dataset, cycle, 0
         self._actions = np.zeros(1, np.int64)
-        self._endings = self.task.flights[["elapsed_steps", "stop_called", "max_steps_reached"]]
+        self._endings = self.task.states[["elapsed_steps", "stop_called", "max_steps_reached"]]
 
     def reset(self) -> Observation:
         """Begin the dataset's next episode."""
@@ -67,7 +67,7 @@ class Env:
 
     def reset_to_episode(self, episode: VLNEpisode) -> Observation:
         """Begin any episode, and leave the dataset's order where it is."""
-        self.task.reset(0, Mission.of(episode))
+        self.task.reset(0, EpisodeSetup.of(episode))
         self.current_episode, self.last_step_info = episode, None
         return self.task.observations()[0]
 
@@ -96,8 +96,8 @@ class Env:
 
     def expert_action(self) -> str:
         """The name of what the expert would do now."""
-        self.task.mission(0)
-        return ACTION_NAMES[self.task.flights["advice"].item(0)]
+        self.task.setup(0)
+        return ACTION_NAMES[self.task.states["expert_action"].item(0)]
 
     def sibling(self) -> "Env":
         """Another env with the same settings and dataset, to fly another episode at the same time."""

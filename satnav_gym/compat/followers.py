@@ -9,9 +9,9 @@ from satnav_gym.actions import IDLE, MOVE_FORWARD, TURN_LEFT, TURN_RIGHT, Action
 from satnav_gym.config import schema
 from satnav_gym.errors import EpisodeError, LifecycleError
 from satnav_gym.sim.simulator import Position, Simulator
-from satnav_gym.task.expert import update_advice
+from satnav_gym.task.expert import update_expert_action
 from satnav_gym.task.route import lay_out, track_progress
-from satnav_gym.task.state import FLIGHT
+from satnav_gym.task.state import EPISODE_STATE
 
 _ACTIONS = tuple(Action)
 
@@ -21,7 +21,7 @@ class _Follower:
 
     def __init__(self, goal_radius: float = 3, turn_angle: float = 15) -> None:
         self.goal_radius, self.turn_angle = goal_radius, turn_angle
-        self._flight, self._route = np.zeros(1, FLIGHT)[0], np.zeros((0, 3))
+        self._state, self._route = np.zeros(1, EPISODE_STATE)[0], np.zeros((0, 3))
         self._forget_flight()
 
     def _forget_flight(self) -> None:
@@ -29,9 +29,9 @@ class _Follower:
         self._last_action, self._step_m = IDLE, schema.Simulator().forward_step_size
 
     def _follow(self, positions: np.ndarray) -> None:
-        self._flight, self._route = np.zeros(1, FLIGHT)[0], np.zeros((len(positions) + 1, 3))
-        lay_out(self._flight, positions, positions[-1], self._route)
-        self._flight["next_target"] = min(1, len(positions) - 1)
+        self._state, self._route = np.zeros(1, EPISODE_STATE)[0], np.zeros((len(positions) + 1, 3))
+        lay_out(self._state, positions, positions[-1], self._route)
+        self._state["next_target"] = min(1, len(positions) - 1)
 
     def _look(self, simulator: Simulator) -> bool:
         """Take the agent's pose, and say whether it is new."""
@@ -47,8 +47,10 @@ class _Follower:
         return bool(moved_m or turn_deg)
 
     def _advise(self) -> None:
-        self._flight["arrival_radius_m"], self._flight["success_radius_m"] = self.goal_radius, np.inf
-        update_advice(self._flight, self._pose, self._route, self._last_action, self._step_m, float(self.turn_angle))
+        self._state["arrival_radius_m"], self._state["success_radius_m"] = self.goal_radius, np.inf
+        update_expert_action(
+            self._state, self._pose, self._route, self._last_action, self._step_m, float(self.turn_angle)
+        )
 
 
 class ReferencePathFollower(_Follower):
@@ -62,11 +64,11 @@ class ReferencePathFollower(_Follower):
         if not len(self._route):
             raise LifecycleError("the follower has no path; call reset(reference_path) first")
         if self._look(simulator):
-            self._flight["has_strayed"] |= self._last_action not in (IDLE, self._flight["advice"])
+            self._state["left_expert_path"] |= self._last_action not in (IDLE, self._state["expert_action"])
             window_m = schema.Reward().progress_window_steps * self._step_m
-            track_progress(self._flight, self._pose, self._route, window_m)
+            track_progress(self._state, self._pose, self._route, window_m)
             self._advise()
-        return _ACTIONS[self._flight["advice"]].value
+        return _ACTIONS[self._state["expert_action"]].value
 
 
 class SatNavPathFollower(_Follower):
@@ -79,7 +81,7 @@ class SatNavPathFollower(_Follower):
         self._follow(_positions([goal_position]))
         self._look(simulator)
         self._advise()
-        return _ACTIONS[self._flight["advice"]].value
+        return _ACTIONS[self._state["expert_action"]].value
 
 
 def _positions(path: Sequence[Position]) -> np.ndarray:

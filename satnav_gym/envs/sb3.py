@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from satnav_gym.envs.fleet import episode_option
+from satnav_gym._runtime.extras import import_extra
+from satnav_gym.envs.core import episode_option
 from satnav_gym.envs.vector import SatNavVectorEnv
 from satnav_gym.envs.wrappers import VectorScaleObservation
-from satnav_gym.extras import import_extra
 
 if TYPE_CHECKING:
     from stable_baselines3.common.vec_env import VecEnv

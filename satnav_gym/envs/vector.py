@@ -9,6 +9,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from satnav_gym._runtime.threads import available_cores
 from satnav_gym.actions import ACTION_NAMES, IDLE, action_ids
 from satnav_gym.config import ConfigSource
 from satnav_gym.envs.arguments import (
@@ -20,12 +21,11 @@ from satnav_gym.envs.arguments import (
     config_with_shortcuts,
 )
 from satnav_gym.envs.buffers import RecycledBuffers
-from satnav_gym.envs.fleet import IDENTITY_KEYS, Fleet, Snapshot, episode_option
+from satnav_gym.envs.core import IDENTITY_KEYS, EnvCore, Snapshot, episode_option
 from satnav_gym.envs.single import METADATA, Info, Observation
 from satnav_gym.episodes import VLNEpisode
 from satnav_gym.errors import ConfigError, LifecycleError
 from satnav_gym.sim.simulator import AgentState
-from satnav_gym.threads import available_cores
 
 
 class SatNavVectorEnv(PlainSpec, VectorEnv):
@@ -71,14 +71,14 @@ class SatNavVectorEnv(PlainSpec, VectorEnv):
             capped = msgspec.structs.replace(self.config.environment, max_episode_steps=max_episode_steps)
             self.config = msgspec.structs.replace(self.config, environment=capped)
 
-        self._fleet = Fleet(self.config, text, self.num_envs, self.num_threads)
-        self._task, self._flights = self._fleet.task, self._fleet.task.flights
-        self._columns = {name: self._flights[name] for name in self._flights.dtype.names or ()}
+        self._core = EnvCore(self.config, text, self.num_envs, self.num_threads)
+        self._task, self._states = self._core.task, self._core.task.states
+        self._columns = {name: self._states[name] for name in self._states.dtype.names or ()}
         self._everyone = np.ones(self.num_envs, bool)
-        self._buffers = RecycledBuffers(self._fleet.frames_shape)
+        self._buffers = RecycledBuffers(self._core.frames_shape)
         self._reused_frames = None if copy else self._buffers.take()
         self._has_begun = False
-        self.single_observation_space = self._fleet.observation_space
+        self.single_observation_space = self._core.observation_space
         self.single_action_space = spaces.Discrete(len(ACTION_NAMES))
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
@@ -91,14 +91,14 @@ class SatNavVectorEnv(PlainSpec, VectorEnv):
             seed = range(seed, seed + self.num_envs)
         seeds = [None if each is None else int(each) for each in self._one_each("seed", seed)]
         picked = self._one_each("options['episode']", episode_option(options, others=("reset_mask",)))
-        indices = [None if each is None else self._fleet.catalogue.index_of(each) for each in picked]
+        indices = [None if each is None else self._core.sampler.index_of(each) for each in picked]
         mask = np.asarray((options or {}).get("reset_mask", self._everyone))
         if mask.shape != (self.num_envs,) or mask.dtype != bool:
             raise ConfigError(f"reset_mask must be {self.num_envs} booleans, not {mask.dtype} {mask.shape}")
         if not mask.all():
             self._require_begun()
         for env in np.flatnonzero(mask).tolist():
-            self._fleet.reset(env, seeds[env], indices[env])
+            self._core.reset(env, seeds[env], indices[env])
         self._has_begun = True
         return self._observations(self._render()), self._infos(mask)
 
@@ -111,7 +111,7 @@ class SatNavVectorEnv(PlainSpec, VectorEnv):
             actions[env] = IDLE
         self._task.step(actions)
         for env in restarting:
-            self._fleet.reset(env)
+            self._core.reset(env)
 
         rewards, terminated = columns["reward"].copy(), columns["stop_called"].copy()
         truncated = columns["max_steps_reached"] & ~terminated
@@ -128,25 +128,25 @@ class SatNavVectorEnv(PlainSpec, VectorEnv):
 
     def close_extras(self, **kwargs: Any) -> None:
         if hasattr(self, "_buffers"):  # Gymnasium 1.2 also closes an env whose constructor raised
-            self._fleet.close()
+            self._core.close()
             self._buffers.close()
 
     @property
     def episodes(self) -> list[VLNEpisode]:
-        return self._fleet.episodes
+        return self._core.episodes
 
     @property
     def current_episode(self) -> tuple[VLNEpisode | None, ...]:
-        return tuple(map(self._fleet.current_episode, range(self.num_envs)))
+        return tuple(map(self._core.current_episode, range(self.num_envs)))
 
     @property
     def agent_state(self) -> tuple[AgentState, ...]:
-        return tuple(map(self._fleet.agent_state, range(self.num_envs)))
+        return tuple(map(self._core.agent_state, range(self.num_envs)))
 
     def expert_action(self) -> np.ndarray:
         """What the expert would do now in each env."""
         self._require_begun()
-        return self._columns["advice"].copy()
+        return self._columns["expert_action"].copy()
 
     def get_metrics(self) -> tuple[dict[str, Any], ...]:
         """Each env's measures. They are not stacked, since top-down maps differ in size."""
@@ -155,29 +155,29 @@ class SatNavVectorEnv(PlainSpec, VectorEnv):
 
     def set_route_fraction(self, low: float, high: float) -> None:
         """From each env's next reset on, start between these fractions of the way along the route."""
-        self._fleet.set_route_fraction(low, high)
+        self._core.set_route_fraction(low, high)
 
     def get_state(self) -> list[Snapshot]:
-        return list(map(self._fleet.snapshot, range(self.num_envs)))
+        return list(map(self._core.snapshot, range(self.num_envs)))
 
     def set_state(self, state: Snapshot | Sequence[Snapshot]) -> tuple[Observation, Info]:
         """Go back to a snapshot for each env. A single snapshot is given to all, for a group of rollouts."""
         snapshots = self._one_each("state", [state] * self.num_envs if isinstance(state, Snapshot) else state)
         for snapshot in snapshots:
-            self._fleet.check(snapshot)
+            self._core.check(snapshot)
         for env, snapshot in enumerate(snapshots):
-            self._fleet.restore(env, snapshot)
+            self._core.restore(env, snapshot)
         self._has_begun = True
         return self._observations(self._render()), self._infos(self._everyone)
 
     @property  # type: ignore[misc]  # as in Gymnasium's own vector envs, there is no one generator to set
     def np_random(self) -> Any:
         """Each env's own generator."""
-        return tuple(dealer.generator for dealer in self._fleet.dealers)
+        return tuple(sampler_state.generator for sampler_state in self._core.sampler_states)
 
     @property
     def np_random_seed(self) -> Any:
-        return tuple(dealer.seed for dealer in self._fleet.dealers)
+        return tuple(sampler_state.seed for sampler_state in self._core.sampler_states)
 
     def _require_begun(self) -> None:
         if not self._has_begun:
@@ -191,7 +191,7 @@ class SatNavVectorEnv(PlainSpec, VectorEnv):
         return list(values)
 
     def _ended(self) -> list[int]:
-        return (~self._columns["is_flying"]).nonzero()[0].tolist()
+        return (~self._columns["is_active"]).nonzero()[0].tolist()
 
     def _render(self) -> np.ndarray:
         return self._task.render(out=self._buffers.take() if self._reused_frames is None else self._reused_frames)
@@ -200,11 +200,11 @@ class SatNavVectorEnv(PlainSpec, VectorEnv):
         """Reset the envs that this step ended, redraw their frames, and give what they last showed."""
         if not (ended := self._ended()):
             return {}
-        mask, last_observations = ~self._columns["is_flying"], np.full(self.num_envs, None, object)
+        mask, last_observations = ~self._columns["is_active"], np.full(self.num_envs, None, object)
         last_infos = self._infos(mask)
         for env in ended:
-            last_observations[env] = self._fleet.observation(env, frames[env].copy())
-            self._fleet.reset(env)
+            last_observations[env] = self._core.observation(env, frames[env].copy())
+            self._core.reset(env)
         self._task.render(np.array(ended), frames)
         return {
             "final_obs": last_observations,
@@ -214,18 +214,18 @@ class SatNavVectorEnv(PlainSpec, VectorEnv):
         }
 
     def _observations(self, frames: np.ndarray) -> Observation:
-        fleet = self._fleet
-        instructions = {"text": tuple(fleet.texts)} if fleet.text else fleet.instructions.copy()
+        core = self._core
+        instructions = {"text": tuple(core.texts)} if core.text else core.instructions.copy()
         return {"agent_pose": self._columns["agent_pose"].copy(), "instruction": instructions, "rgb": frames}
 
     def _infos(self, mask: np.ndarray) -> Info:
         """Gymnasium's layout: an array for each key, and under `_key` the envs for which it holds."""
-        infos = {key: self._columns[key].copy() for key in self._fleet.info_keys}
+        infos = {key: self._columns[key].copy() for key in self._core.info_keys}
         if mask is not self._everyone:
             for values in infos.values():
                 values[~mask] = 0
-        if self._fleet.text:
-            identities = [self._fleet.identity(env) if is_in else {} for env, is_in in enumerate(mask)]
+        if self._core.text:
+            identities = [self._core.identity(env) if is_in else {} for env, is_in in enumerate(mask)]
             infos |= {key: np.array([each.get(key) for each in identities], object) for key in IDENTITY_KEYS}
         return infos | {f"_{key}": mask.copy() for key in infos}
 

@@ -8,8 +8,8 @@ from typing import Any
 from satnav_gym.config import read_config, schema
 from satnav_gym.episodes.episode import VLNEpisode, bare_scene_id
 from satnav_gym.episodes.files import read_episode_file
+from satnav_gym.episodes.scene_files import SceneFolder
 from satnav_gym.errors import ConfigError, EpisodeError
-from satnav_gym.scene_files import SceneFolder
 
 ASSETS = Path(__file__).parents[1] / "assets"
 BUNDLED_SPLITS = ("train", "val_seen", "example", "approach")

@@ -156,7 +156,7 @@ class VLNEpisode:
         text = unread.text() if unread else self.instruction.instruction_text
         return text.encode().translate(None, _ASCII).decode()
 
-    def essence(self) -> bytes:
+    def fingerprint_bytes(self) -> bytes:
         """All that a flight depends on, for fingerprints."""
         start = (*map(float, self.start_position), float(self.start_rotation))
         identity = (self.episode_key, self.trajectory_id, self.trajectory_type, self.instruction.instruction_text)

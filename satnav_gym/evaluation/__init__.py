@@ -3,7 +3,7 @@
 from satnav_gym.actions import Action
 from satnav_gym.evaluation.evaluator import Evaluator
 from satnav_gym.evaluation.plan import EpisodePlan, EvaluationConfig, build_episode_plan, episode_seed
-from satnav_gym.evaluation.policies import ExpertPolicy, RandomPolicy
+from satnav_gym.evaluation.policies.builtin import ExpertPolicy, RandomPolicy
 from satnav_gym.evaluation.policy import (
     BatchPolicy,
     BatchQueuedPolicy,

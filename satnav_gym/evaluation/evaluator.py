@@ -5,8 +5,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from satnav_gym._runtime.workers import Results
 from satnav_gym.config import Config
-from satnav_gym.engines import Results
 from satnav_gym.episodes import VLNEpisode
 from satnav_gym.errors import ConfigError, EvaluationError
 from satnav_gym.evaluation import results

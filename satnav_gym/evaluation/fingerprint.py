@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from satnav_gym.config import Config, plain
-from satnav_gym.digests import digest_of, digest_of_parts, digest_of_rules
 from satnav_gym.evaluation.plan import EpisodePlan, EvaluationConfig
+from satnav_gym.provenance.digests import digest_of, digest_of_parts, digest_of_rules
 
 _CHECKPOINT_KEY = re.compile(r"checkpoint|ckpt|weight|model|pretrained|adapter|lora|^path$", re.IGNORECASE)
 _WEIGHTS_FILE = re.compile(r"\.(bin|ckpt|gguf|h5|msgpack|npz|onnx|pkl|pt|pth|safetensors|tar|zip)$", re.IGNORECASE)
@@ -19,7 +19,7 @@ def fingerprint(plan: EpisodePlan, settings: Config | None, config: EvaluationCo
     """A digest for each part, so that a refusal can say which part differs."""
     limit = None if config.limit == -1 else config.limit
     return {
-        "episodes": digest_of_parts(episode.essence() for episode in plan.selected),
+        "episodes": digest_of_parts(episode.fingerprint_bytes() for episode in plan.selected),
         "task settings": digest_of([settings and digest_of_rules(settings), config.max_steps, config.base_seed]),
         "selection": digest_of([config.split, config.offset, limit]),
         "world size": digest_of(config.world_size),

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from satnav_gym._runtime.files import exclusively, read_json, write_json
 from satnav_gym.errors import OutputError
 from satnav_gym.evaluation.records import SCHEMA_VERSION, FlightSettings, Record
-from satnav_gym.files import exclusively, read_json, write_json
 
 RUN, SUMMARY, EPISODES, DONE = "run.json", "summary.json", "episodes.jsonl", "done.json"
 

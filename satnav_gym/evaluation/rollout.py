@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any
 
+from satnav_gym._runtime.workers import Results
 from satnav_gym.actions import ACTION_NAMES, action_id
-from satnav_gym.engines import Results
 from satnav_gym.errors import ActionError, ConfigError, MissingFileError, NotNavigableError, SceneError
 from satnav_gym.evaluation import records
 from satnav_gym.evaluation.plan import Assignment, EvaluationConfig, episode_seed

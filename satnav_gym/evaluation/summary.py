@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from satnav_gym._runtime.files import write_json
 from satnav_gym.config.schema import type_name
 from satnav_gym.evaluation import results
 from satnav_gym.evaluation.records import SCHEMA_VERSION
 from satnav_gym.evaluation.results import Contents, Outcome
-from satnav_gym.files import write_json
 
 Summary = dict[str, Any]
 

@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
+from satnav_gym._runtime.compiling import compiled
 from satnav_gym.imagery.placement import Placement
 from satnav_gym.imagery.raster import Raster
-from satnav_gym.jit import compiled
 
 _CELL_MERC, _MIN_CELL_PX = 2.5, 0.25
 _CHUNK_CELLS = 128

@@ -11,10 +11,10 @@ import pyproj
 from numpy.polynomial import polynomial
 from rasterio.crs import CRS
 
+from satnav_gym._runtime.compiling import Record, compiled_no_alloc
 from satnav_gym.errors import SceneError
 from satnav_gym.geo import MERCATOR_RADIUS_M
 from satnav_gym.imagery.raster import Raster
-from satnav_gym.jit import Record, compiled_in_place
 
 _MAX_DEGREE = 7
 _WANTED_ERROR_PX, _MAX_ERROR_PX = 0.002, 1.0
@@ -68,7 +68,7 @@ class Placement:
         return polynomial.polygrid2d(ys, xs, self._terms[0].T), polynomial.polygrid2d(ys, xs, self._terms[1].T)
 
 
-@compiled_in_place
+@compiled_no_alloc
 def linearise(placement: Record, axis: int, x_merc: float, y_merc: float) -> tuple[float, float, float]:
     """A point's column (axis 0) or row (axis 1), and how fast that grows per Mercator metre east and north."""
     x = (x_merc - placement.x_merc) / placement.half_width_merc

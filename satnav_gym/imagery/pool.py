@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from satnav_gym._runtime.compiling import compiled
+from satnav_gym._runtime.threads import Threads
 from satnav_gym.imagery import tiles
 from satnav_gym.imagery.filling import Place, plan_reads
 from satnav_gym.imagery.memory import Reserve
 from satnav_gym.imagery.scene import Scene
-from satnav_gym.jit import compiled
-from satnav_gym.threads import Threads
 
 DEFAULT_CACHE_MB = 1024
 WORKER_CACHE_MB = 256

@@ -73,7 +73,7 @@ class Raster:
         if self.may_have_gaps:
             self._windows_with_data  # noqa: B018
 
-    def probe(self) -> None:
+    def check_readable(self) -> None:
         """Raise unless there is imagery, and a sample of it can be decoded."""
         for window in self._windows_with_data:
             self._read(self._bands, window)

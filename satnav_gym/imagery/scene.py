@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
+from satnav_gym._runtime.compiling import compiled, compiled_without_gil
 from satnav_gym.imagery.coverage import Coverage
 from satnav_gym.imagery.grid import Grid
 from satnav_gym.imagery.placement import Placement
 from satnav_gym.imagery.raster import Raster
 from satnav_gym.imagery.window import Window
-from satnav_gym.jit import compiled, compiled_without_gil
 
 _READ_WIDTH_PX, _READ_HEIGHT_PX = 2048, 256  # bounds the memory that a coarse level takes to build
 

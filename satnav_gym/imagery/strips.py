@@ -11,9 +11,9 @@ import numpy as np
 import tifffile
 from numba import types
 
+from satnav_gym._runtime.compiling import compiled_without_gil
 from satnav_gym.errors import SceneError
 from satnav_gym.imagery.window import Window
-from satnav_gym.jit import compiled_without_gil
 
 _PLAIN_COLOURS = (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.PALETTE)
 _pread = types.ExternalFunction("pread", types.intp(types.int32, types.intp, types.intp, types.int64))

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from satnav_gym._runtime.compiling import compiled
 from satnav_gym.imagery.scene import level_side
 from satnav_gym.imagery.window import Window
-from satnav_gym.jit import compiled
 
 # Wider than high, since a read costs by the row. Much wider, and a block's offsets would outgrow 16 bits.
 CORE_WIDTH, CORE_HEIGHT = 384, 256

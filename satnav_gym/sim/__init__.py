@@ -1,1 +1,1 @@
-"""The camera, the renderer and the simulators, each for a batch of agents."""
+"""Simulators for a batch of agents: the backend protocol, SatSim and external simulators."""

@@ -6,10 +6,10 @@ from typing import Protocol
 import numpy as np
 
 from satnav_gym import geo
+from satnav_gym._runtime.compiling import compiled, compiled_no_alloc
 from satnav_gym.actions import MOVE_FORWARD, TURN_LEFT, TURN_RIGHT
 from satnav_gym.errors import MissingFileError
 from satnav_gym.imagery.grid import Grid
-from satnav_gym.jit import compiled, compiled_in_place
 
 
 class Backend(Protocol):
@@ -24,10 +24,10 @@ class Backend(Protocol):
     frame_shape: tuple[int, ...]
     """(H, W, 3). An external simulator's is known only once an agent has been placed."""
 
-    def screen(self, scene_id: str, positions: np.ndarray) -> np.ndarray:
+    def in_bounds(self, scene_id: str, positions: np.ndarray) -> np.ndarray:
         """Which of (M, 3) positions may be navigable, going by the scene's header. Raises if it is missing."""
 
-    def probe(self, scene_id: str) -> None:
+    def check_scene(self, scene_id: str) -> None:
         """Raise if a scene is missing, or if a sample of it cannot be read or holds no imagery."""
 
     def are_navigable(self, agent: int, positions: np.ndarray) -> bool:
@@ -56,7 +56,7 @@ def require_scenes(backend: Backend, scene_ids: Iterable[str]) -> None:
     missing = []
     for scene_id in dict.fromkeys(scene_ids):
         try:
-            backend.screen(scene_id, np.empty((0, 3)))
+            backend.in_bounds(scene_id, np.empty((0, 3)))
         except MissingFileError as error:
             missing.append((scene_id, error))
     if missing:
@@ -67,11 +67,13 @@ def require_scenes(backend: Backend, scene_ids: Iterable[str]) -> None:
 def swap_hint(backend: Backend, scene_id: str, position: Sequence[float] | np.ndarray) -> str:
     """The end of a message about a position, if it lies in its scene only the other way round."""
     lon, lat, altitude_m = position[:3]
-    as_given, swapped = backend.screen(scene_id, np.array([(lon, lat, altitude_m), (lat, lon, altitude_m)], np.float64))
+    as_given, swapped = backend.in_bounds(
+        scene_id, np.array([(lon, lat, altitude_m), (lat, lon, altitude_m)], np.float64)
+    )
     return "; latitude and longitude look swapped, and the order is [lon, lat, alt]" if swapped and not as_given else ""
 
 
-@compiled_in_place
+@compiled_no_alloc
 def apply_action(pose: np.ndarray, action: int, step_m: float, turn_deg: float) -> None:
     """What an action does to a pose where nothing is in the way."""
     if action == MOVE_FORWARD:

@@ -32,10 +32,10 @@ class ExternalBackend:
         self.frame_shape = frame_shape
         self._has_seen_a_frame = False
 
-    def screen(self, scene_id: str, positions: np.ndarray) -> np.ndarray:
+    def in_bounds(self, scene_id: str, positions: np.ndarray) -> np.ndarray:
         return np.ones(len(positions), bool)
 
-    def probe(self, scene_id: str) -> None:
+    def check_scene(self, scene_id: str) -> None:
         try:
             self.simulators[0].reset(scene_id)
         except OSError as error:

@@ -7,17 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from satnav_gym import geo
+from satnav_gym._runtime.compiling import compiled, compiled_no_alloc
 from satnav_gym.actions import IDLE, MOVE_FORWARD
 from satnav_gym.config import schema
+from satnav_gym.episodes.scene_files import SceneFolder
 from satnav_gym.errors import NotNavigableError
 from satnav_gym.imagery.grid import Grid
 from satnav_gym.imagery.overview import draw_overview
 from satnav_gym.imagery.scene import Scene
-from satnav_gym.jit import compiled, compiled_in_place
-from satnav_gym.scene_files import SceneFolder
+from satnav_gym.render.camera import SCENE, Camera, is_inside, margin_merc, require_placed
+from satnav_gym.render.renderer import Renderer
 from satnav_gym.sim.backend import apply_action, geodesic_distances, swap_hint
-from satnav_gym.sim.camera import SCENE, Camera, is_inside, margin_merc, require_placed
-from satnav_gym.sim.renderer import Renderer
 
 # A circle known to hold no gap in the imagery. While the footprint stays in it, no move needs a look-up.
 _CLEARING = np.dtype([("x_merc", "f8"), ("y_merc", "f8"), ("radius_merc", "f8")])
@@ -52,11 +52,11 @@ class SatSim:
     def scene(self, scene_id: str) -> Scene:
         return self._open(scene_id).scene
 
-    def screen(self, scene_id: str, positions: np.ndarray) -> np.ndarray:
+    def in_bounds(self, scene_id: str, positions: np.ndarray) -> np.ndarray:
         return _are_inside(self._open(scene_id).record, positions, self._reach)
 
-    def probe(self, scene_id: str) -> None:
-        self.scene(scene_id).raster.probe()
+    def check_scene(self, scene_id: str) -> None:
+        self.scene(scene_id).raster.check_readable()
 
     def are_navigable(self, agent: int, positions: np.ndarray) -> bool:
         return self.are_navigable_in(self.scene_ids[agent], positions)
@@ -99,7 +99,7 @@ class SatSim:
         for agent in np.flatnonzero(self.blocked & (actions == MOVE_FORWARD)).tolist():
             pose, scene_id = self.poses[agent].copy(), self.scene_ids[agent]
             apply_action(pose, MOVE_FORWARD, *self._motion)
-            if self.screen(scene_id, pose[None, :3])[0] and self._survey(scene_id, pose[:3], self._clearings, agent):
+            if self.in_bounds(scene_id, pose[None, :3])[0] and self._survey(scene_id, pose[:3], self._clearings, agent):
                 self.poses[agent], self.blocked[agent] = pose, False
 
     def distances(self, agents: np.ndarray, origins: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -134,7 +134,7 @@ class SatSim:
         return radius_merc >= needed_merc
 
 
-@compiled_in_place
+@compiled_no_alloc
 def _is_in_bounds(scenes: np.ndarray, index: int, position: np.ndarray, reach: float) -> bool:
     x_merc, y_merc = geo.to_mercator(position[0], position[1])
     return position[2] > 0 and is_inside(
@@ -177,7 +177,7 @@ def _place(
     blocked[agent], scenes[agent], clearings[agent].radius_merc = False, scene[0], 0.0
 
 
-@compiled_in_place
+@compiled_no_alloc
 def _move(
     actions: np.ndarray,
     step_m: float,

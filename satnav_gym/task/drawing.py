@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from satnav_gym.jit import compiled
+from satnav_gym._runtime.compiling import compiled
 
 Colour = tuple[int, int, int]
 

@@ -3,36 +3,36 @@
 import numpy as np
 
 from satnav_gym import geo
+from satnav_gym._runtime.compiling import Record, compiled, compiled_no_alloc
 from satnav_gym.actions import MOVE_FORWARD, STOP, TURN_LEFT, TURN_RIGHT
-from satnav_gym.jit import Record, compiled, compiled_in_place
 from satnav_gym.task.route import ARC, LAT, LON
 
 
-@compiled_in_place
-def update_advice(
-    flight: Record, pose: np.ndarray, route: np.ndarray, last_action: int, step_m: float, turn_deg: float
+@compiled_no_alloc
+def update_expert_action(
+    state: Record, pose: np.ndarray, route: np.ndarray, last_action: int, step_m: float, turn_deg: float
 ) -> None:
     """Drop the targets that are behind the agent, and choose the action toward the next."""
-    reach_m = flight.arrival_radius_m
-    if flight.has_strayed:
+    reach_m = state.arrival_radius_m
+    if state.left_expert_path:
         # Lead onward and not back to a missed point, but do lead back to a goal that was overshot.
-        flight.next_target = min(flight.next_target, flight.last_target)
-        while flight.next_target < flight.last_target and route[flight.next_target, ARC] < flight.progress_m:
-            flight.next_target += 1
+        state.next_target = min(state.next_target, state.last_target)
+        while state.next_target < state.last_target and route[state.next_target, ARC] < state.progress_m:
+            state.next_target += 1
         # Off the planned line, a target half a step away could be hopped over for ever.
-        reach_m = max(reach_m, min(0.6 * step_m, 0.99 * flight.success_radius_m))
+        reach_m = max(reach_m, min(0.6 * step_m, 0.99 * state.success_radius_m))
 
-    flight.advice = STOP
-    while flight.next_target <= flight.last_target:
-        lon, lat = route[flight.next_target, LON], route[flight.next_target, LAT]
+    state.expert_action = STOP
+    while state.next_target <= state.last_target:
+        lon, lat = route[state.next_target, LON], route[state.next_target, LAT]
         distance_m = geo.ground_distance_m(pose[0], pose[1], lon, lat)
         if distance_m > reach_m:
-            tolerance_deg = turn_deg if distance_m <= 2 * flight.arrival_radius_m else turn_deg / 2
+            tolerance_deg = turn_deg if distance_m <= 2 * state.arrival_radius_m else turn_deg / 2
             if last_action == MOVE_FORWARD:  # keeps a straight flight from weaving
                 tolerance_deg *= 1.5
-            flight.advice = _steer(geo.bearing_deg(pose[0], pose[1], lon, lat) - pose[3], tolerance_deg)
+            state.expert_action = _steer(geo.bearing_deg(pose[0], pose[1], lon, lat) - pose[3], tolerance_deg)
             return
-        flight.next_target += 1
+        state.next_target += 1
 
 
 @compiled

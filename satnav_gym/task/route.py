@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from satnav_gym import geo
-from satnav_gym.jit import Record, compiled, compiled_in_place
+from satnav_gym._runtime.compiling import Record, compiled, compiled_no_alloc
 
 LON, LAT, ARC = range(3)
 
@@ -21,22 +21,22 @@ def with_arc_lengths(positions: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def lay_out(flight: Record, positions: np.ndarray, goal: np.ndarray, route: np.ndarray) -> None:
+def lay_out(state: Record, positions: np.ndarray, goal: np.ndarray, route: np.ndarray) -> None:
     """Fill `route`, which has a row to spare: a goal that is not the last point follows it, for the expert."""
     count = len(positions)
     for index, point in enumerate(with_arc_lengths(positions)):
         route[index, LON], route[index, LAT], route[index, ARC] = point[LON], point[LAT], point[ARC]
     route[count, LON], route[count, LAT], route[count, ARC] = goal[LON], goal[LAT], route[count - 1, ARC]
     ends_on_goal = goal[LON] == route[count - 1, LON] and goal[LAT] == route[count - 1, LAT]
-    flight.route_points, flight.last_target = count, count - 1 if ends_on_goal else count
+    state.route_points, state.last_target = count, count - 1 if ends_on_goal else count
 
 
-@compiled_in_place
-def length_m(flight: Record, route: np.ndarray) -> float:
-    return route[flight.route_points - 1, ARC]
+@compiled_no_alloc
+def length_m(state: Record, route: np.ndarray) -> float:
+    return route[state.route_points - 1, ARC]
 
 
-@compiled_in_place
+@compiled_no_alloc
 def point_at(route: np.ndarray, end: int, arc_m: float) -> tuple[float, float]:
     """The point at an arc length, on the leg that ends at row `end`."""
     leg_m = route[end, ARC] - route[end - 1, ARC]
@@ -47,15 +47,15 @@ def point_at(route: np.ndarray, end: int, arc_m: float) -> tuple[float, float]:
     )
 
 
-@compiled_in_place
-def track_progress(flight: Record, pose: np.ndarray, route: np.ndarray, window_m: float) -> None:
+@compiled_no_alloc
+def track_progress(state: Record, pose: np.ndarray, route: np.ndarray, window_m: float) -> None:
     """Move the progress to the route's nearest point within a window, so that a loop cannot be cut short."""
-    earliest_m, latest_m = flight.progress_m - window_m, flight.progress_m + window_m
-    flight.off_route_m = math.inf
+    earliest_m, latest_m = state.progress_m - window_m, state.progress_m + window_m
+    state.off_route_m = math.inf
     # Flat, round the agent: within a window's length that is true to a millimetre.
     north_per_deg = geo.EARTH_RADIUS_M * math.radians(1)
     east_per_deg = north_per_deg * math.cos(math.radians(pose[LAT]))
-    for end in range(1, flight.route_points):
+    for end in range(1, state.route_points):
         from_m, to_m = route[end - 1, ARC], route[end, ARC]
         if from_m > latest_m:
             break
@@ -68,5 +68,5 @@ def track_progress(flight: Record, pose: np.ndarray, route: np.ndarray, window_m
         arc_m = min(max(from_m + fraction * (to_m - from_m), from_m, earliest_m), to_m, latest_m)
         lon, lat = point_at(route, end, arc_m)
         off_route_m = math.sqrt(((pose[LON] - lon) * east_per_deg) ** 2 + ((pose[LAT] - lat) * north_per_deg) ** 2)
-        if off_route_m < flight.off_route_m + 1e-6:  # where a route doubles back, the way home wins
-            flight.progress_m, flight.off_route_m = arc_m, off_route_m
+        if off_route_m < state.off_route_m + 1e-6:  # where a route doubles back, the way home wins
+            state.progress_m, state.off_route_m = arc_m, off_route_m

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from satnav_gym import geo
+from satnav_gym._runtime.compiling import Record, compiled_no_alloc
 from satnav_gym.episodes import VLNEpisode
 from satnav_gym.errors import ConfigError
-from satnav_gym.jit import Record, compiled_in_place
 
 DEFAULT_INSTRUCTION_BYTES = 2048
 
 
-@compiled_in_place
-def update_agent_pose(flight: Record, pose: np.ndarray) -> None:
+@compiled_no_alloc
+def update_agent_pose(state: Record, pose: np.ndarray) -> None:
     """Metres ahead of and to the right of the start, then the sine and cosine of the turn since."""
-    start, sensed = flight.start, flight.agent_pose
+    start, sensed = state.start, state.agent_pose
     east_m, north_m = geo.offset_m(start[0], start[1], pose[0], pose[1])
     sin, cos = math.sin(math.radians(start[3])), math.cos(math.radians(start[3]))
     turn = math.radians(pose[3] - start[3])

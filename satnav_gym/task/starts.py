@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from satnav_gym import geo
+from satnav_gym._runtime.compiling import compiled
 from satnav_gym.config.schema import Start, radius_for
 from satnav_gym.errors import NotNavigableError
-from satnav_gym.jit import compiled
-from satnav_gym.task.mission import Mission
+from satnav_gym.task.episode_setup import EpisodeSetup
 from satnav_gym.task.route import ARC, point_at, with_arc_lengths
 from satnav_gym.task.task import VLNTask
 
@@ -17,25 +17,25 @@ _MIN_ALTITUDE_M = 1.0
 _NO_VARIATION = Start()
 
 
-def start(task: VLNTask, agent: int, mission: Mission, settings: Start, generator: np.random.Generator) -> None:
-    """Reset an agent to a random variation that the expert can finish or, failing that, to the mission itself."""
+def start(task: VLNTask, agent: int, setup: EpisodeSetup, settings: Start, generator: np.random.Generator) -> None:
+    """Reset an agent to a random variation that the expert can finish or, failing that, to the setup itself."""
     if settings != _NO_VARIATION:
-        radius_m = radius_for(task.config.task.success_distance, mission.episode.trajectory_type)
+        radius_m = radius_for(task.config.task.success_distance, setup.episode.trajectory_type)
         keep_m = radius_m + task.config.simulator.forward_step_size
         for _ in range(_ATTEMPTS):
             try:
-                task.reset(agent, _vary(mission, settings, keep_m, generator))
+                task.reset(agent, _vary(setup, settings, keep_m, generator))
             except NotNavigableError:
                 continue
             if task.expert_would_succeed(agent):
                 return
-    task.reset(agent, mission)
+    task.reset(agent, setup)
 
 
-def _vary(mission: Mission, settings: Start, keep_m: float, generator: np.random.Generator) -> Mission:
+def _vary(setup: EpisodeSetup, settings: Start, keep_m: float, generator: np.random.Generator) -> EpisodeSetup:
     along, area, direction, turn, climb = generator.random(5).tolist()
     low, high = settings.route_fraction
-    pose, route, goal, origin = (part.copy() for part in (mission.pose, mission.route, mission.goal, mission.origin))
+    pose, route, goal, origin = (part.copy() for part in (setup.pose, setup.route, setup.goal, setup.origin))
     route, farthest_m = _skip_ahead(pose, route, origin, low + along * (high - low), keep_m)
 
     if settings.position_jitter:  # even over the disc
@@ -45,7 +45,7 @@ def _vary(mission: Mission, settings: Start, keep_m: float, generator: np.random
     climb_m = lowest_m + climb * (settings.altitude_jitter - lowest_m)
     for positions in (pose, route, goal, origin):
         positions[..., 2] += climb_m
-    return Mission(mission.episode, mission.episode_index, pose, route, goal, origin, farthest_m)
+    return EpisodeSetup(setup.episode, setup.episode_index, pose, route, goal, origin, farthest_m)
 
 
 @compiled

@@ -4,7 +4,7 @@ import numpy as np
 
 SCALAR_MEASURES = ("distance_to_goal", "success", "oracle_success", "spl", "path_length", "ndtw", "sdtw")
 
-FLIGHT = np.dtype(
+EPISODE_STATE = np.dtype(
     [
         *((name, "f8") for name in SCALAR_MEASURES),
         ("reward", "f8"),
@@ -24,14 +24,14 @@ FLIGHT = np.dtype(
         ("off_route_m", "f8"),
         ("potential_m", "f8"),
         ("next_target", "i8"),
-        ("advice", "i8"),
-        ("has_strayed", "?"),
+        ("expert_action", "i8"),
+        ("left_expert_path", "?"),
         ("must_leave", "?"),
         ("blocked", "?"),
         ("is_success", "?"),
         ("stop_called", "?"),
         ("max_steps_reached", "?"),
-        ("is_flying", "?"),
+        ("is_active", "?"),
     ],
     align=True,
 )

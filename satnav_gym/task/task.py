@@ -10,19 +10,19 @@ from satnav_gym.config.schema import Config, radius_for
 from satnav_gym.errors import ActionError, EpisodeError, LifecycleError, NotNavigableError
 from satnav_gym.sim.backend import Backend
 from satnav_gym.task import ndtw, stepping
-from satnav_gym.task.mission import Mission
+from satnav_gym.task.episode_setup import EpisodeSetup
 from satnav_gym.task.reward import DEFAULT_SUCCESS_BONUS, REWARD_TYPES
-from satnav_gym.task.state import FLIGHT, RULES, SCALAR_MEASURES
+from satnav_gym.task.state import EPISODE_STATE, RULES, SCALAR_MEASURES
 from satnav_gym.task.top_down_map import TopDownMap
 
 MAX_ROUTE_SAMPLES = 100_000  # 1,000 km at the benchmark's step
 
 
-class Checkpoint(NamedTuple):
+class TaskState(NamedTuple):
     """All that steps have changed for one agent."""
 
     pose: np.ndarray
-    flight: np.ndarray
+    state: np.ndarray
     anchors: np.ndarray
     samples: np.ndarray
     trail: tuple[tuple[float, ...], ...]
@@ -31,19 +31,19 @@ class Checkpoint(NamedTuple):
 class VLNTask:
     """Every face of the package drives this one object. It knows the simulator only as a `Backend`.
 
-    `flights` has each agent's measures, reward, flags, pose sensor and expert's advice, as a `FLIGHT` record.
+    `states` has each agent's measures, reward, flags, pose sensor and expert's advice, as a `EPISODE_STATE` record.
     """
 
     def __init__(self, config: Config, backend: Backend) -> None:
         self.config, self.backend = config, backend
         self.num_agents = count = len(backend.poses)
         self.agents = np.arange(count)
-        self.missions: list[Mission | None] = [None] * count
-        self.flights = np.zeros(count, FLIGHT)
+        self.setups: list[EpisodeSetup | None] = [None] * count
+        self.states = np.zeros(count, EPISODE_STATE)
         enabled = (name.lower() for name in config.task.measurements)
         self.measure_names = [name for name in enabled if name in SCALAR_MEASURES]
-        self._measures = {name: self.flights[name] for name in self.measure_names}
-        self._agent_poses = self.flights["agent_pose"]
+        self._measures = {name: self.states[name] for name in self.measure_names}
+        self._agent_poses = self.states["agent_pose"]
         self._maps: dict[int, TopDownMap] = {}
         self._has_ndtw = "ndtw" in self.measure_names or "sdtw" in self.measure_names
         self._rules = _rules(config)
@@ -51,36 +51,36 @@ class VLNTask:
         self._routes = np.zeros((count, 0, 3))
         self._samples = np.zeros((count, 0, 4))
 
-    def reset(self, agent: int, mission: Mission) -> None:
-        """Start one agent on a mission."""
-        episode, backend = mission.episode, self.backend
+    def reset(self, agent: int, setup: EpisodeSetup) -> None:
+        """Start one agent on a setup."""
+        episode, backend = setup.episode, self.backend
         try:
-            backend.place(agent, episode.scene_id, mission.pose)
+            backend.place(agent, episode.scene_id, setup.pose)
         except NotNavigableError as error:
             raise NotNavigableError(f"episode {episode.episode_key} cannot start: {error}") from None
-        self.missions[agent], pose = mission, backend.poses[agent]
-        self._routes = _with_room(self._routes, len(mission.route) + 1)
+        self.setups[agent], pose = setup, backend.poses[agent]
+        self._routes = _with_room(self._routes, len(setup.route) + 1)
         route, anchors = self._routes[agent], self._anchors[agent]
         agents, starts, ends, length_m = stepping.prepare(
-            self.flights, agent, pose, mission.route, mission.goal, mission.origin, anchors, route
+            self.states, agent, pose, setup.route, setup.goal, setup.origin, anchors, route
         )
         distances_m = backend.distances(agents, starts, ends)
         radius_m = radius_for(self.config.task.success_distance, episode.trajectory_type)
         arrival_m = radius_for(self.config.task.expert.arrival_radius, episode.trajectory_type)
-        terms = (mission.episode_index, radius_m, arrival_m, mission.farthest_m, self._count_samples(mission, length_m))
-        stepping.begin(self.flights, agent, terms, pose, distances_m, route, self._samples[agent], self._rules)
+        terms = (setup.episode_index, radius_m, arrival_m, setup.farthest_m, self._count_samples(setup, length_m))
+        stepping.begin(self.states, agent, terms, pose, distances_m, route, self._samples[agent], self._rules)
         if "TOP_DOWN_MAP" in self.config.task.measurements:
-            self._maps[agent] = TopDownMap(self.config, mission, radius_m, partial(backend.overview, agent))
+            self._maps[agent] = TopDownMap(self.config, setup, radius_m, partial(backend.overview, agent))
 
     def step(self, actions: np.ndarray) -> None:
         """Take one int64 action for each agent, or none for `IDLE`. If any is refused, no agent moves."""
         backend = self.backend
-        if (agent := stepping.first_refused(actions, self.flights, self._rules)) >= 0:
+        if (agent := stepping.first_refused(actions, self.states, self._rules)) >= 0:
             self._refuse(agent, int(actions[agent]))
         backend.move(actions)
         distances_m = backend.distances(self.agents, backend.poses, self._anchors)
-        state = (self.flights, self._anchors, self._routes, self._samples, self._rules)
-        stepping.advance(actions, backend.poses, backend.blocked, distances_m, *state)
+        arrays = (self.states, self._anchors, self._routes, self._samples, self._rules)
+        stepping.advance(actions, backend.poses, backend.blocked, distances_m, *arrays)
         for agent, top_down_map in self._maps.items():
             if actions[agent] != IDLE:
                 top_down_map.trail.append(tuple(backend.poses[agent].tolist()))
@@ -95,15 +95,15 @@ class VLNTask:
         """The three sensors of each of these agents, in the documented form."""
         frames, observations = self.render(agents), []
         for agent in range(self.num_agents) if agents is None else agents.tolist():
-            text = self.mission(agent).episode.instruction.instruction_text
+            text = self.setup(agent).episode.instruction.instruction_text
             pose = self._agent_poses[agent].copy()
             observations.append({"rgb": frames[agent], "instruction": {"text": text}, "agent_pose": pose})
         return observations
 
-    def mission(self, agent: int) -> Mission:
-        if (mission := self.missions[agent]) is None:
+    def setup(self, agent: int) -> EpisodeSetup:
+        if (setup := self.setups[agent]) is None:
             raise LifecycleError("no episode has begun; call reset() first")
-        return mission
+        return setup
 
     def metrics(self, agent: int) -> dict[str, Any]:
         """The enabled measures of one agent."""
@@ -115,38 +115,38 @@ class VLNTask:
     def expert_would_succeed(self, agent: int) -> bool:
         """Whether the expert can finish from here, found without moving the agent or rendering."""
         one = slice(agent, agent + 1)
-        state = (self.backend.poses, self.flights, self._anchors, self._routes, self._samples)
-        poses, flights, anchors, routes, samples = (array[one].copy() for array in state)
-        succeeded, path = stepping.rehearse(poses, flights, anchors, routes, samples, self._rules)
+        arrays = (self.backend.poses, self.states, self._anchors, self._routes, self._samples)
+        poses, states, anchors, routes, samples = (array[one].copy() for array in arrays)
+        succeeded, path = stepping.simulate_expert(poses, states, anchors, routes, samples, self._rules)
         return succeeded and self.backend.are_navigable(agent, path)
 
-    def checkpoint(self, agent: int) -> Checkpoint:
-        samples: np.ndarray = self._samples[agent, : self.flights["route_samples"][agent]]
+    def get_state(self, agent: int) -> TaskState:
+        samples: np.ndarray = self._samples[agent, : self.states["route_samples"][agent]]
         trail = tuple(self._maps[agent].trail) if agent in self._maps else ()
-        arrays = (self.backend.poses[agent], self.flights[agent : agent + 1], self._anchors[agent], samples)
-        pose, flight, anchors, samples = (array.copy() for array in arrays)
-        return Checkpoint(pose, flight, anchors, samples, trail)
+        arrays = (self.backend.poses[agent], self.states[agent : agent + 1], self._anchors[agent], samples)
+        pose, state, anchors, samples = (array.copy() for array in arrays)
+        return TaskState(pose, state, anchors, samples, trail)
 
-    def restore(self, agent: int, mission: Mission, checkpoint: Checkpoint) -> None:
-        """Put an agent where any agent with this mission and these rules once was."""
-        self.reset(agent, mission)
-        self.backend.place(agent, mission.episode.scene_id, checkpoint.pose)
-        self.flights[agent], self._anchors[agent] = checkpoint.flight[0], checkpoint.anchors
-        self.flights["episode_index"][agent] = mission.episode_index
-        self._samples[agent, : len(checkpoint.samples)] = checkpoint.samples
+    def restore(self, agent: int, setup: EpisodeSetup, task_state: TaskState) -> None:
+        """Put an agent where any agent with this setup and these rules once was."""
+        self.reset(agent, setup)
+        self.backend.place(agent, setup.episode.scene_id, task_state.pose)
+        self.states[agent], self._anchors[agent] = task_state.state[0], task_state.anchors
+        self.states["episode_index"][agent] = setup.episode_index
+        self._samples[agent, : len(task_state.samples)] = task_state.samples
         if agent in self._maps:
-            self._maps[agent].trail[:] = checkpoint.trail
+            self._maps[agent].trail[:] = task_state.trail
 
     def close(self) -> None:
-        self.flights["is_flying"] = False
+        self.states["is_active"] = False
         self.backend.close()
 
-    def _count_samples(self, mission: Mission, length_m: float) -> int:
+    def _count_samples(self, setup: EpisodeSetup, length_m: float) -> int:
         """How many points nDTW compares a flight with. Makes room for them."""
         count = ndtw.count_samples(length_m, self.config.simulator.forward_step_size) if self._has_ndtw else 0
         if count > MAX_ROUTE_SAMPLES:
             raise EpisodeError(
-                f"episode {mission.episode.episode_key}: its route is {length_m:,.0f} m long, "
+                f"episode {setup.episode.episode_key}: its route is {length_m:,.0f} m long, "
                 f"and nDTW is limited to {MAX_ROUTE_SAMPLES:,} forward steps"
             )
         self._samples = _with_room(self._samples, count)
@@ -154,8 +154,8 @@ class VLNTask:
 
     def _refuse(self, agent: int, action: int) -> NoReturn:
         who = f"env {agent}: " if self.num_agents > 1 else ""
-        if not self.flights["is_flying"][agent]:
-            why = "the episode is over" if self.missions[agent] else "no episode has begun"
+        if not self.states["is_active"][agent]:
+            why = "the episode is over" if self.setups[agent] else "no episode has begun"
             raise LifecycleError(f"{who}{why}; call reset() before step()")
         allowed = ", ".join(self.config.task.possible_actions)
         raise ActionError(f"{who}{ACTION_NAMES[action_id(action)]} is not in TASK.POSSIBLE_ACTIONS ({allowed})")

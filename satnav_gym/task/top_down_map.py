@@ -10,9 +10,9 @@ from satnav_gym import geo
 from satnav_gym.config import Config
 from satnav_gym.imagery.grid import Grid
 from satnav_gym.imagery.overview import blank_overview
-from satnav_gym.sim.camera import Camera
+from satnav_gym.render.camera import Camera
 from satnav_gym.task.drawing import Colour, circle, stroke
-from satnav_gym.task.mission import Mission
+from satnav_gym.task.episode_setup import EpisodeSetup
 
 ROUTE_COLOUR = (255, 214, 64)
 FLOWN_COLOUR = (0, 200, 255)
@@ -28,11 +28,11 @@ class TopDownMap:
     """A step only adds a pose to `trail`. Drawing waits until the map is asked for, and then adds what is new."""
 
     def __init__(
-        self, config: Config, mission: Mission, radius_m: float, overview: Callable[[Grid], np.ndarray | None]
+        self, config: Config, setup: EpisodeSetup, radius_m: float, overview: Callable[[Grid], np.ndarray | None]
     ) -> None:
-        self.trail: list[tuple[float, ...]] = [tuple(mission.pose.tolist())]
+        self.trail: list[tuple[float, ...]] = [tuple(setup.pose.tolist())]
         self._settings, self._camera = config.task.top_down_map, Camera.of(config.simulator.rgb_sensor)
-        self._mission, self._radius_m, self._overview = mission, radius_m, overview
+        self._setup, self._radius_m, self._overview = setup, radius_m, overview
         self._canvas: np.ndarray | None = None
         self._poses_drawn = 1
 
@@ -59,8 +59,8 @@ class TopDownMap:
         }
 
     def _draw_background(self) -> np.ndarray:
-        mission, settings = self._mission, self._settings
-        points_merc = to_mercator([mission.pose, mission.goal, *mission.route])
+        setup, settings = self._setup, self._settings
+        points_merc = to_mercator([setup.pose, setup.goal, *setup.route])
         scale = geo.mercator_scale(points_merc[0, 1])
         padding_merc = max(settings.padding_meters, 1.0) * scale
         (west, south), (east, north) = (points_merc.min(axis=0) - padding_merc, points_merc.max(axis=0) + padding_merc)
@@ -72,9 +72,9 @@ class TopDownMap:
         canvas = self._overview(self._grid)
         canvas = blank_overview(self._grid) if canvas is None else canvas
         if settings.draw_reference_path:
-            self._outlined(canvas, self._pixels(mission.route), 3, ROUTE_COLOUR)
+            self._outlined(canvas, self._pixels(setup.route), 3, ROUTE_COLOUR)
         if settings.draw_source_and_target:
-            start, goal = self._pixels([mission.pose]), self._pixels([mission.goal])
+            start, goal = self._pixels([setup.pose]), self._pixels([setup.goal])
             self._outlined(canvas, circle(goal, self._radius_m * self._px_per_m), 3, GOAL_COLOUR)
             self._outlined(canvas, start, 24, START_COLOUR)
             self._outlined(canvas, goal, 14, GOAL_COLOUR)

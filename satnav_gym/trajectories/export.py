@@ -12,17 +12,17 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from satnav_gym._runtime.files import exclusively, read_json, replacing, write_json
+from satnav_gym._runtime.workers import Engine
 from satnav_gym.config import Config, ConfigSource, read_config
-from satnav_gym.digests import digest_of_parts, digest_of_rules
-from satnav_gym.engines import Engine
 from satnav_gym.episodes import SatNavDataset, VLNEpisode
 from satnav_gym.episodes.dataset import require_episodes
 from satnav_gym.episodes.selection import Selection
 from satnav_gym.errors import ConfigError, ExpertError, OutputError
-from satnav_gym.files import exclusively, read_json, replacing, write_json
+from satnav_gym.provenance.digests import digest_of_parts, digest_of_rules
 from satnav_gym.sim.backend import require_scenes
+from satnav_gym.task.runner import EpisodeRunner
 from satnav_gym.trajectories import layout
-from satnav_gym.trajectories.pilot import Pilot
 
 _EPISODES_PER_JOB = 32
 _SAMPLED_EPISODES = 8
@@ -65,15 +65,15 @@ class Export:
         shard = sorted(selected, key=_place)[rank * len(selected) // count : (rank + 1) * len(selected) // count]
         scratch = folder / f".partial-{rank}"
 
-        with closing(Pilot(config, dataset.scenes_dir)) as pilot:
-            require_scenes(pilot.task.backend, (episode.scene_id for episode in shard))
+        with closing(EpisodeRunner(config, dataset.scenes_dir)) as runner:
+            require_scenes(runner.task.backend, (episode.scene_id for episode in shard))
             with exclusively(folder / f".lock-{rank}"):
                 self._refuse_used(folder, shard)
                 _refuse_losses(folder, dataset, selected)
                 shutil.rmtree(scratch, ignore_errors=True)
                 jobs = [(episode, digest(episode)) for episode in shard]
                 left = [job for job in jobs if layout.stored_actions(folder / layout.video_of(job[0]), job[1]) is None]
-                self._check_room(folder, pilot, [episode for episode, _ in left], on_estimate)
+                self._check_room(folder, runner, [episode for episode, _ in left], on_estimate)
                 for name in (layout.ANNOTATIONS, layout.SUMMARY, layout.LEFT_OUT) if left else ():
                     (folder / name).unlink(missing_ok=True)
                 (folder / layout.IMAGES).mkdir(exist_ok=True)
@@ -86,7 +86,7 @@ class Export:
                                 on_progress(done, len(shard))
                 finally:
                     shutil.rmtree(scratch, ignore_errors=True)
-                outcome = _annotate(folder, selected, digest, pilot)
+                outcome = _annotate(folder, selected, digest, runner)
         if count == 1 and not outcome.is_complete:
             raise OutputError(f"{folder} lacks episodes that the workers wrote; they must share this folder's disk")
         return outcome
@@ -101,9 +101,13 @@ class Export:
             raise OutputError(f"{folder} already holds an export; pass resume=true, or choose another output_dir")
 
     def _check_room(
-        self, folder: Path, pilot: Pilot, episodes: list[VLNEpisode], on_estimate: Callable[[int, int], None] | None
+        self,
+        folder: Path,
+        runner: EpisodeRunner,
+        episodes: list[VLNEpisode],
+        on_estimate: Callable[[int, int], None] | None,
     ) -> None:
-        needed, free = _estimate_bytes(pilot, episodes), shutil.disk_usage(folder).free
+        needed, free = _estimate_bytes(runner, episodes), shutil.disk_usage(folder).free
         if on_estimate:
             on_estimate(len(episodes), needed)
         if needed > free:
@@ -114,24 +118,24 @@ class Export:
 
 class _Writer:
     def __init__(self, config: Config, scenes_dir: Path | None, folder: Path, scratch: Path) -> None:
-        self._pilot, self._folder, self._scratch = Pilot(config, scenes_dir), folder, scratch
+        self._runner, self._folder, self._scratch = EpisodeRunner(config, scenes_dir), folder, scratch
 
     def run(self, jobs: Sequence[tuple[VLNEpisode, str]]) -> Iterator[None]:
         for episode, digest in jobs:
             target = self._folder / layout.video_of(episode)
             try:
-                actions = self._pilot.actions(episode)
+                actions = self._runner.actions(episode)
             except ExpertError:
                 layout.discard(target, self._scratch)
             else:
-                jpegs = list(map(layout.encode, self._pilot.frames(episode, actions)))
+                jpegs = list(map(layout.encode, self._runner.frames(episode, actions)))
                 layout.write_episode(
                     target, self._scratch, episode.split, digest, actions, [*jpegs, jpegs[-1]]
                 )  # STOP moves nothing
             yield None
 
     def close(self) -> None:
-        self._pilot.close()
+        self._runner.close()
 
 
 def _refuse_losses(folder: Path, dataset: SatNavDataset, selected: list[VLNEpisode]) -> None:
@@ -163,10 +167,10 @@ def _digester(config: Config) -> Callable[[VLNEpisode], str]:
         status = Path(scene_path).stat() if scene_path and Path(scene_path).exists() else None
         return f"{status.st_size} {status.st_mtime_ns}".encode() if status else b""
 
-    return lambda episode: digest_of_parts([rules, version(episode.scene_path), episode.essence()])
+    return lambda episode: digest_of_parts([rules, version(episode.scene_path), episode.fingerprint_bytes()])
 
 
-def _estimate_bytes(pilot: Pilot, episodes: list[VLNEpisode]) -> int:
+def _estimate_bytes(runner: EpisodeRunner, episodes: list[VLNEpisode]) -> int:
     """From the length of many episodes' flights, and the size of a few of their frames."""
     if not episodes:
         return 0
@@ -174,23 +178,25 @@ def _estimate_bytes(pilot: Pilot, episodes: list[VLNEpisode]) -> int:
     sample = episodes[:: max(len(episodes) // (8 * _SAMPLED_EPISODES), 1)]
     for index, episode in enumerate(sample):
         try:
-            actions = pilot.actions(episode)
+            actions = runner.actions(episode)
         except ExpertError:
             frame_counts.append(0)
             continue
         frame_counts.append(len(actions) + 1)
         if not sizes or index % max(len(sample) // _SAMPLED_EPISODES, 1) == 0:
-            sizes.append(len(layout.encode(next(pilot.frames(episode, actions)))) + _BLOCK_BYTES // 2)
+            sizes.append(len(layout.encode(next(runner.frames(episode, actions)))) + _BLOCK_BYTES // 2)
     return round(len(episodes) * float(np.mean(frame_counts) * np.mean(sizes or [0])))
 
 
-def _annotate(folder: Path, episodes: list[VLNEpisode], digest: Callable[[VLNEpisode], str], pilot: Pilot) -> Outcome:
+def _annotate(
+    folder: Path, episodes: list[VLNEpisode], digest: Callable[[VLNEpisode], str], runner: EpisodeRunner
+) -> Outcome:
     """Write the index of the export, if every episode is there or cannot be."""
     found, left_out, is_complete = [], list[dict[str, object]](), True
     for episode in episodes:
         if actions := layout.stored_actions(folder / layout.video_of(episode), digest(episode)):
             found.append((episode, bytes(actions)))
-        elif is_complete and (reason := pilot.obstacle(episode)):
+        elif is_complete and (reason := runner.obstacle(episode)):
             left_out.append({"id": episode.index_in_file, "episode_key": episode.episode_key, "reason": reason})
         else:
             is_complete = False

@@ -15,13 +15,13 @@ import numpy as np
 import simplejpeg
 from PIL import Image
 
+from satnav_gym._runtime.files import read_json
 from satnav_gym.actions import ACTION_NAMES
 from satnav_gym.config import ConfigSource, read_config
 from satnav_gym.episodes import SatNavDataset
 from satnav_gym.errors import ConfigError, MissingFileError, OutputError
-from satnav_gym.files import read_json
+from satnav_gym.task.runner import EpisodeRunner
 from satnav_gym.trajectories import layout
-from satnav_gym.trajectories.pilot import Pilot
 
 
 class Trajectory(NamedTuple):
@@ -77,9 +77,9 @@ class RenderedTrajectories(Sequence[Trajectory]):
         self._config = read_config(config)
         dataset = SatNavDataset(self._config.dataset)
         self._scenes_dir = dataset.scenes_dir
-        self._pilot: Pilot | None = None
-        with closing(Pilot(self._config, dataset.scenes_dir)) as pilot:
-            reasons = [pilot.obstacle(episode) for episode in dataset.episodes]
+        self._runner: EpisodeRunner | None = None
+        with closing(EpisodeRunner(self._config, dataset.scenes_dir)) as runner:
+            reasons = [runner.obstacle(episode) for episode in dataset.episodes]
         self.episodes = [episode for episode, reason in zip(dataset.episodes, reasons, strict=True) if not reason]
         self.left_out = {
             episode.episode_key: reason for episode, reason in zip(dataset.episodes, reasons, strict=True) if reason
@@ -94,22 +94,22 @@ class RenderedTrajectories(Sequence[Trajectory]):
         if isinstance(index, slice):
             return [self[each] for each in range(len(self))[index]]
         episode = self.episodes[index]
-        self._pilot = pilot = self._pilot or Pilot(self._config, self._scenes_dir)
-        actions = pilot.actions(episode)
-        frames = np.empty((len(actions), *pilot.task.backend.frame_shape), np.uint8)
-        for step, frame in enumerate(pilot.frames(episode, actions)):
+        self._runner = runner = self._runner or EpisodeRunner(self._config, self._scenes_dir)
+        actions = runner.actions(episode)
+        frames = np.empty((len(actions), *runner.task.backend.frame_shape), np.uint8)
+        for step, frame in enumerate(runner.frames(episode, actions)):
             frames[step] = frame
         return Trajectory(
             episode.index_in_file, episode.instruction.instruction_text, frames, np.array(actions, np.int64)
         )
 
     def close(self) -> None:
-        if self._pilot:
-            self._pilot.close()
-        self._pilot = None
+        if self._runner:
+            self._runner.close()
+        self._runner = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_pilot": None}
+        return vars(self) | {"_runner": None}
 
 
 def _read_frame(path: Path, size: tuple[int, int] | None) -> np.ndarray:

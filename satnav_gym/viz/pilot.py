@@ -12,7 +12,7 @@ from satnav_gym.config import Config
 from satnav_gym.episodes import VLNEpisode
 from satnav_gym.evaluation.results import Outcome
 from satnav_gym.sim.factory import make_backend
-from satnav_gym.task import Mission, VLNTask
+from satnav_gym.task import EpisodeSetup, VLNTask
 from satnav_gym.task.state import SCALAR_MEASURES
 from satnav_gym.viz.endings import Ending, ending_of
 
@@ -32,10 +32,10 @@ class Pilot:
         measurements = tuple(name.upper() for name in SCALAR_MEASURES)
         config = replace(config, task=replace(config.task, measurements=measurements))
         self.task = VLNTask(config, make_backend(config, scenes_dir))
-        self._flight = self.task.flights[0]
+        self._flight = self.task.states[0]
 
     def begin(self, episode: VLNEpisode) -> Moment:
-        self.task.reset(0, Mission.of(episode))
+        self.task.reset(0, EpisodeSetup.of(episode))
         self._first = self._moment(None)
         return self._first
 
@@ -48,7 +48,7 @@ class Pilot:
         """Until the actions or the episode end."""
         moments = [self.begin(episode)]
         for action in actions:
-            if not self.is_flying:
+            if not self.is_active:
                 break
             moments.append(self.take(action))
         return moments
@@ -56,11 +56,11 @@ class Pilot:
     def advice(self) -> Iterator[str]:
         """The expert's actions, each for the flight as it then stands."""
         while True:
-            yield ACTION_NAMES[self._flight["advice"]]
+            yield ACTION_NAMES[self._flight["expert_action"]]
 
     @property
-    def is_flying(self) -> bool:
-        return bool(self._flight["is_flying"])
+    def is_active(self) -> bool:
+        return bool(self._flight["is_active"])
 
     @property
     def radius_m(self) -> float:
@@ -68,7 +68,7 @@ class Pilot:
 
     @property
     def ending(self) -> Ending | None:
-        if self.is_flying:
+        if self.is_active:
             return None
         why = "stop" if self._flight["stop_called"] else "max_steps"
         outcome = Outcome("", "ok", self.task.metrics(0), terminated_by=why, initial_metrics=self._first.measures)
@@ -78,6 +78,6 @@ class Pilot:
         self.task.close()
 
     def _moment(self, action: str | None) -> Moment:
-        advice = next(self.advice()) if self.is_flying else None
+        advice = next(self.advice()) if self.is_active else None
         pose, blocked = self.task.backend.poses[0].copy(), bool(self._flight["blocked"])
         return Moment(pose, action, blocked, self.task.metrics(0), advice)

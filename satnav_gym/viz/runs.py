@@ -13,7 +13,6 @@ import numpy as np
 
 from satnav_gym import geo
 from satnav_gym.config import Config, schema
-from satnav_gym.digests import digest_of_parts
 from satnav_gym.episodes import SatNavDataset, VLNEpisode
 from satnav_gym.episodes.dataset import BUNDLED_SPLITS
 from satnav_gym.episodes.episode import bare_scene_id
@@ -22,6 +21,7 @@ from satnav_gym.evaluation import results
 from satnav_gym.evaluation.records import recordable
 from satnav_gym.evaluation.results import Contents, Outcome
 from satnav_gym.evaluation.summary import Summary, summary_of
+from satnav_gym.provenance.digests import digest_of_parts
 from satnav_gym.viz.endings import Ending, ending_of
 
 _ROUNDING_M = 2.0  # the reference's positions are float32
@@ -177,7 +177,9 @@ def _were_edited(contents: Contents, flown: Sequence[Flown]) -> bool:
     episodes = [each.episode for each in flown if each.episode and each.episode.split == each.key.split]
     if contents.run is None or len(episodes) != contents.run.expected_episode_count:
         return False
-    return digest_of_parts(episode.essence() for episode in episodes) != contents.run.fingerprint.get("episodes")
+    return digest_of_parts(episode.fingerprint_bytes() for episode in episodes) != contents.run.fingerprint.get(
+        "episodes"
+    )
 
 
 def _unfinished(summary: Summary) -> str:

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from satnav_gym._runtime.extras import import_extra
+from satnav_gym._runtime.files import replacing
 from satnav_gym.errors import ConfigError
-from satnav_gym.extras import import_extra
-from satnav_gym.files import replacing
 
 _PALETTE_SAMPLES = 8
 

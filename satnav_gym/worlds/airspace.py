@@ -12,7 +12,7 @@ from satnav_gym.episodes.episode import bare_scene_id
 from satnav_gym.errors import ConfigError
 from satnav_gym.imagery.grid import Grid
 from satnav_gym.imagery.scene import Scene
-from satnav_gym.sim.camera import Camera
+from satnav_gym.render.camera import Camera
 from satnav_gym.sim.satsim import SatSim
 from satnav_gym.worlds.features import Frame, Map
 from satnav_gym.worlds.routes.limits import Limits

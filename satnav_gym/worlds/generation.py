@@ -14,8 +14,8 @@ from satnav_gym.config import Config, ConfigSource, plain, read_config
 from satnav_gym.config.schema import RgbSensor
 from satnav_gym.episodes.episode import bare_scene_id
 from satnav_gym.episodes.parsing import MAX_ALTITUDE_M
+from satnav_gym.episodes.scene_files import SCENE_SUFFIXES, SceneFolder
 from satnav_gym.errors import ConfigError, EpisodeError, MissingFileError
-from satnav_gym.scene_files import SCENE_SUFFIXES, SceneFolder
 from satnav_gym.worlds import output
 from satnav_gym.worlds.airspace import frame_of
 from satnav_gym.worlds.dealing import DIRECTIONS, MAP_FAMILIES, ORIGINS, Deck, Group, deal

@@ -13,9 +13,9 @@ import rasterio
 import yaml
 from rasterio.transform import Affine
 
+from satnav_gym._runtime.files import replacing
 from satnav_gym.config.loading import as_literal
 from satnav_gym.errors import ConfigError
-from satnav_gym.files import replacing
 from satnav_gym.worlds.features import Frame
 from satnav_gym.worlds.proving import Episode
 

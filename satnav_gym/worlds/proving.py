@@ -11,7 +11,7 @@ from satnav_gym.episodes import Goal, Instruction, VLNEpisode
 from satnav_gym.episodes.episode import bare_scene_id
 from satnav_gym.errors import ConfigError
 from satnav_gym.sim.factory import make_satsim
-from satnav_gym.task.mission import Mission
+from satnav_gym.task.episode_setup import EpisodeSetup
 from satnav_gym.task.task import VLNTask
 from satnav_gym.worlds.features import Map
 from satnav_gym.worlds.routes.route import Route
@@ -56,7 +56,7 @@ class Prover:
         self._task.close()
 
     def _is_solved(self, episode: VLNEpisode) -> bool:
-        mission = Mission.of(episode)
+        mission = EpisodeSetup.of(episode)
         self._task.reset(0, mission)
         if self._task.expert_would_succeed(0):
             self._successes += 1

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from skimage.metrics import peak_signal_noise_ratio
 
-from satnav_gym.baselines.airfield import PATIENCE, Airfield
-from satnav_gym.baselines.exported import ExportedLessons
+from satnav_gym.baselines.classic.airfield import PATIENCE, Airfield
+from satnav_gym.baselines.classic.exported import ExportedLessons
 from satnav_gym.config import read_config
 from satnav_gym.errors import ConfigError, ExpertError, OutputError
 from satnav_gym.trajectories import Export, RenderedTrajectories

@@ -4,14 +4,14 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from satnav_gym.baselines import odometry
-from satnav_gym.baselines.agent import Agent
-from satnav_gym.baselines.encoders import TextEncoder
-from satnav_gym.baselines.lessons import Batch, Lesson, losses
-from satnav_gym.baselines.models import NEARNESS_CLASSES, Decision
-from satnav_gym.baselines.optimiser import orthogonalised
-from satnav_gym.baselines.settings import ModelSettings
-from satnav_gym.baselines.vocabulary import Vocabulary
+from satnav_gym.baselines.classic import odometry
+from satnav_gym.baselines.classic.agent import Agent
+from satnav_gym.baselines.classic.encoders import TextEncoder
+from satnav_gym.baselines.classic.lessons import Batch, Lesson, losses
+from satnav_gym.baselines.classic.models import NEARNESS_CLASSES, Decision
+from satnav_gym.baselines.classic.optimiser import orthogonalised
+from satnav_gym.baselines.classic.settings import ModelSettings
+from satnav_gym.baselines.classic.vocabulary import Vocabulary
 from satnav_gym.config import read_config
 from tests.support.world import FORWARD, LEFT, RIGHT, STEP_M, STOP, play
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from satnav_gym.sim.satsim import SatSim
-from satnav_gym.trajectories.validation import validate
+from satnav_gym.task.validation import validate
 
 
 def test_the_bundled_data_has_no_problem_and_nothing_is_rendered(cli, monkeypatch):

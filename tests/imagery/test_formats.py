@@ -229,7 +229,7 @@ OTHERS = "bgra_uint16 float32_nan grey_nad27 palette rgb_nir_alpha_5band uint16_
 @pytest.mark.parametrize("name", REFUSED)
 def test_public_files_that_are_refused(shared_data, name):
     with pytest.raises(SceneError, match=rf"{name}\.tif: .*{REFUSED[name]}"):
-        Scene(shared_data / "formats" / f"{name}.tif").raster.probe()
+        Scene(shared_data / "formats" / f"{name}.tif").raster.check_readable()
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ from typing import Any
 
 import jinja2
 
+from satnav_gym._runtime.files import replacing
 from satnav_gym.evaluation.summary import value_of
-from satnav_gym.files import replacing
 from satnav_gym.viz.endings import Ending
 from satnav_gym.viz.labels import IN_METRES, measure_label
 from satnav_gym.viz.report import comparison, gallery, plot, tables

@@ -14,10 +14,10 @@ from satnav_gym.episodes import VLNEpisode
 from satnav_gym.errors import ActionError, NotNavigableError
 from satnav_gym.evaluation.records import recordable
 from satnav_gym.evaluation.summary import value_of
+from satnav_gym.render.camera import Camera
 from satnav_gym.sim.backend import Backend
-from satnav_gym.sim.camera import Camera
 from satnav_gym.sim.satsim import SatSim
-from satnav_gym.task.stepping import MAX_REHEARSED_STEPS
+from satnav_gym.task.stepping import MAX_SIMULATED_STEPS
 from satnav_gym.viz.endings import Ending
 from satnav_gym.viz.labels import measure_label, measure_text
 from satnav_gym.viz.maps import Plane, Square, as_data_url
@@ -127,7 +127,7 @@ class Playback(_EpisodeFlight):
 
     @staticmethod
     def of_expert(pilot: Pilot, episode: VLNEpisode) -> "Playback":
-        return Playback(pilot, episode, pilot.fly(episode, itertools.islice(pilot.advice(), MAX_REHEARSED_STEPS)))
+        return Playback(pilot, episode, pilot.fly(episode, itertools.islice(pilot.advice(), MAX_SIMULATED_STEPS)))
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {

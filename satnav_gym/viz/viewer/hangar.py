@@ -11,8 +11,8 @@ import msgspec
 from satnav_gym.config import Config
 from satnav_gym.episodes import SatNavDataset
 from satnav_gym.episodes.dataset import require_episodes, scenes_dir_of
+from satnav_gym.episodes.scene_files import SCENE_SUFFIXES
 from satnav_gym.errors import EpisodeError, LifecycleError, MissingFileError
-from satnav_gym.scene_files import SCENE_SUFFIXES
 from satnav_gym.sim.factory import make_backend, make_satsim
 from satnav_gym.viz.pilot import Pilot
 from satnav_gym.viz.replay import pilot_for

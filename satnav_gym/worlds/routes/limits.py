@@ -9,7 +9,7 @@ import numpy as np
 
 from satnav_gym.config import Config
 from satnav_gym.config.schema import radius_for
-from satnav_gym.sim.camera import Camera
+from satnav_gym.render.camera import Camera
 from satnav_gym.worlds.routes.route import POINT_SPACING_M
 
 # The benchmark's routes are 200 to 600 m long. These leave a little, as the task measures on a sphere.

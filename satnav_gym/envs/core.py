@@ -12,23 +12,23 @@ from gymnasium.utils import seeding
 
 from satnav_gym.config import Config, read_config, schema
 from satnav_gym.envs import spaces
-from satnav_gym.envs.catalogue import Catalogue
+from satnav_gym.envs.sampler import EpisodeSampler
 from satnav_gym.episodes import SatNavDataset, VLNEpisode
 from satnav_gym.episodes.dataset import locate, require_episodes
 from satnav_gym.errors import ConfigError, NotNavigableError
 from satnav_gym.sim.factory import make_backend
 from satnav_gym.sim.simulator import AgentState
-from satnav_gym.task import Mission, VLNTask
+from satnav_gym.task import EpisodeSetup, VLNTask
 from satnav_gym.task.sensors import encode_instruction
 from satnav_gym.task.starts import start
-from satnav_gym.task.task import Checkpoint
+from satnav_gym.task.task import TaskState
 
 _FLAGS = ("is_success", "episode_index", "elapsed_steps", "blocked", "stop_called", "max_steps_reached")
 IDENTITY_KEYS = ("episode_key", "episode_id", "scene_id")
 
 
 @dataclass
-class Dealer:
+class SamplerState:
     """All that decides one env's next episode and start."""
 
     start: schema.Start
@@ -42,13 +42,13 @@ class Snapshot(NamedTuple):
     """One env at one moment. It is small, picklable, and fits any env with the same episodes and rules."""
 
     episode_key: str
-    mission: tuple[Any, ...]  # a `Mission`, less its episode
-    checkpoint: Checkpoint
-    dealer: Dealer
+    setup: tuple[Any, ...]  # a `EpisodeSetup`, less its episode
+    task_state: TaskState
+    sampler_state: SamplerState
     rules: dict[str, Any]
 
 
-class Fleet:
+class EnvCore:
     def __init__(self, config: Config, text: bool, num_envs: int, num_threads: int) -> None:
         self.config, self.text = config, text
         self._dataset = _shared_dataset(config.dataset)
@@ -58,56 +58,56 @@ class Fleet:
         self.frames_shape = (num_envs, config.simulator.rgb_sensor.height, config.simulator.rgb_sensor.width, 3)
         self.task = VLNTask(config, make_backend(config, self._dataset.scenes_dir, num_envs, num_threads))
         try:
-            self.catalogue = Catalogue(self.episodes, config.environment, self.task.backend)
+            self.sampler = EpisodeSampler(self.episodes, config.environment, self.task.backend)
         except Exception:
             self.close()
             raise
-        self.dealers = [Dealer(config.environment.start, *seeding.np_random()) for _ in range(num_envs)]
+        self.sampler_states = [SamplerState(config.environment.start, *seeding.np_random()) for _ in range(num_envs)]
         self.info_keys = [*self.task.measure_names, *_FLAGS]
         self.texts = [""] * num_envs
         length = 0 if text else flatdim(self.observation_space["instruction"])
         self.instructions = np.zeros((num_envs, length), np.uint8)
 
     def reset(self, env: int, seed: int | None = None, episode_index: int | None = None) -> None:
-        dealer = self.dealers[env]
-        dealer.steps += int(self.task.flights["elapsed_steps"][env]) + 1
+        sampler_state = self.sampler_states[env]
+        sampler_state.steps += int(self.task.states["elapsed_steps"][env]) + 1
         if seed is not None:
-            dealer = self.dealers[env] = Dealer(dealer.start, *seeding.np_random(seed))
+            sampler_state = self.sampler_states[env] = SamplerState(sampler_state.start, *seeding.np_random(seed))
         if episode_index is not None:
             return self._start(env, episode_index)
-        for index in self.catalogue.draws(dealer.generator, dealer.draws, dealer.steps):
-            dealer.draws += 1
+        for index in self.sampler.draws(sampler_state.generator, sampler_state.draws, sampler_state.steps):
+            sampler_state.draws += 1
             try:
                 return self._start(env, index)
             except NotNavigableError:
-                self.catalogue.refuse(index)
+                self.sampler.refuse(index)
 
     def current_episode(self, env: int) -> VLNEpisode | None:
-        mission = self.task.missions[env]
-        return None if mission is None else mission.as_episode()
+        setup = self.task.setups[env]
+        return None if setup is None else setup.as_episode()
 
     def agent_state(self, env: int) -> AgentState:
-        self.task.mission(env)
+        self.task.setup(env)
         pose = self.task.backend.poses[env]
         return AgentState(pose[:3], pose[3])
 
     def identity(self, env: int) -> dict[str, str]:
-        episode = self.task.mission(env).episode
+        episode = self.task.setup(env).episode
         return {key: getattr(episode, key) for key in IDENTITY_KEYS}
 
     def observation(self, env: int, frame: np.ndarray) -> dict[str, Any]:
         instruction = {"text": self.texts[env]} if self.text else self.instructions[env].copy()
-        return {"agent_pose": self.task.flights["agent_pose"][env].copy(), "instruction": instruction, "rgb": frame}
+        return {"agent_pose": self.task.states["agent_pose"][env].copy(), "instruction": instruction, "rgb": frame}
 
     def set_route_fraction(self, low: float, high: float) -> None:
         checked = read_config(None, {"ENVIRONMENT.START.ROUTE_FRACTION": [low, high]}).environment.start
-        for dealer in self.dealers:
-            dealer.start = msgspec.structs.replace(dealer.start, route_fraction=checked.route_fraction)
+        for sampler_state in self.sampler_states:
+            sampler_state.start = msgspec.structs.replace(sampler_state.start, route_fraction=checked.route_fraction)
 
     def snapshot(self, env: int) -> Snapshot:
-        episode, _, *mission = self.task.mission(env)
-        checkpoint, dealer = self.task.checkpoint(env), _copied(self.dealers[env])
-        return Snapshot(episode.episode_key, tuple(map(copy.copy, mission)), checkpoint, dealer, self._rules())
+        episode, _, *setup = self.task.setup(env)
+        task_state, sampler_state = self.task.get_state(env), _copied(self.sampler_states[env])
+        return Snapshot(episode.episode_key, tuple(map(copy.copy, setup)), task_state, sampler_state, self._rules())
 
     def check(self, snapshot: Snapshot) -> int:
         """The index of a snapshot's episode, if the snapshot would replay here as it did where it was taken."""
@@ -115,24 +115,26 @@ class Fleet:
             raise TypeError(f"set_state takes what get_state gave, not {type(snapshot).__name__}")
         if differing := [key for key, value in self._rules().items() if snapshot.rules.get(key) != value]:
             raise ConfigError(f"the state was taken with other settings for {', '.join(differing)}")
-        return self.catalogue.index_of(snapshot.episode_key)
+        return self.sampler.index_of(snapshot.episode_key)
 
     def restore(self, env: int, snapshot: Snapshot) -> None:
         index = self.check(snapshot)
-        self.task.restore(env, Mission(self.episodes[index], index, *snapshot.mission), snapshot.checkpoint)
-        self.dealers[env] = _copied(snapshot.dealer)
+        self.task.restore(env, EpisodeSetup(self.episodes[index], index, *snapshot.setup), snapshot.task_state)
+        self.sampler_states[env] = _copied(snapshot.sampler_state)
         self._read_instruction(env)
 
     def close(self) -> None:
         self.task.close()
 
     def _start(self, env: int, index: int) -> None:
-        dealer = self.dealers[env]
-        start(self.task, env, Mission.of(self.episodes[index], index), dealer.start, dealer.generator)
+        sampler_state = self.sampler_states[env]
+        start(
+            self.task, env, EpisodeSetup.of(self.episodes[index], index), sampler_state.start, sampler_state.generator
+        )
         self._read_instruction(env)
 
     def _read_instruction(self, env: int) -> None:
-        self.texts[env] = self.task.mission(env).episode.instruction.instruction_text
+        self.texts[env] = self.task.setup(env).episode.instruction.instruction_text
         if not self.text:
             encode_instruction(self.texts[env], self.instructions[env])
 
@@ -152,12 +154,12 @@ def episode_option(options: dict[str, Any] | None, others: tuple[str, ...] = ())
     return (options or {}).get("episode")
 
 
-def _copied(dealer: Dealer) -> Dealer:
+def _copied(sampler_state: SamplerState) -> SamplerState:
     """`deepcopy` of a generator would be most of a snapshot's time."""
-    original: Any = dealer.generator.bit_generator
+    original: Any = sampler_state.generator.bit_generator
     bits = type(original)(copy.copy(original.seed_seq))
     bits.state = original.state
-    return replace(dealer, generator=np.random.Generator(bits))
+    return replace(sampler_state, generator=np.random.Generator(bits))
 
 
 _datasets: weakref.WeakValueDictionary[Any, SatNavDataset] = weakref.WeakValueDictionary()

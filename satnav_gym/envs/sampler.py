@@ -19,7 +19,7 @@ _NAMES_SHOWN = 10
 _DRAWS_WITHIN_GROUP = 100
 
 
-class Catalogue:
+class EpisodeSampler:
     """Shared by the envs of a batch, and no draw depends on what another has found."""
 
     def __init__(self, episodes: Sequence[VLNEpisode], settings: Environment, backend: Backend) -> None:
@@ -112,7 +112,7 @@ def _screen(episodes: Sequence[VLNEpisode], shard: range, backend: Backend) -> t
     passed, refused = [], []
     for scene_id, members in by_scene.items():
         indices = np.array(members)
-        is_inside = backend.screen(scene_id, starts[indices])
+        is_inside = backend.in_bounds(scene_id, starts[indices])
         passed.append(indices[is_inside].tolist())
         refused += indices[~is_inside].tolist()
     return passed, sorted(refused)

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from satnav_gym.imagery.tiles import TILE_HEIGHT, TILE_ROW_BYTES, TILE_WIDTH
-from satnav_gym.sim import blocks
-from satnav_gym.sim.camera import SCENE, View
-from satnav_gym.sim.kernel import BLOCK_PX, PLAN_BYTES, PLANNED_ROWS, ROW_BYTES, plan_rows, sample_row
+from satnav_gym.render import blocks
+from satnav_gym.render.camera import SCENE, View
+from satnav_gym.render.kernel import BLOCK_PX, PLAN_BYTES, PLANNED_ROWS, ROW_BYTES, plan_rows, sample_row
 from tests.support.world import noise
 
 ONE = 1024

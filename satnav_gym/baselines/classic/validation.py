@@ -5,12 +5,12 @@ import tempfile
 import warnings
 from contextlib import closing
 
-from satnav_gym.baselines.agent import Agent
-from satnav_gym.baselines.curriculum import names_episodes
-from satnav_gym.baselines.curves import SCORE_COLUMNS, Point
-from satnav_gym.baselines.policy import AgentPolicy
-from satnav_gym.baselines.ranks import Ranks
-from satnav_gym.baselines.settings import TrainingSettings
+from satnav_gym.baselines.classic.agent import Agent
+from satnav_gym.baselines.classic.curriculum import names_episodes
+from satnav_gym.baselines.classic.curves import SCORE_COLUMNS, Point
+from satnav_gym.baselines.classic.policy import AgentPolicy
+from satnav_gym.baselines.classic.ranks import Ranks
+from satnav_gym.baselines.classic.settings import TrainingSettings
 from satnav_gym.compat import Env, SatNavDataset
 from satnav_gym.config import Config, read_config
 from satnav_gym.episodes.dataset import require_episodes

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from satnav_gym.baselines.agent import Agent
-from satnav_gym.baselines.airfield import Airfield, Flight
-from satnav_gym.baselines.exported import ExportedLessons
-from satnav_gym.baselines.lessons import Lesson
-from satnav_gym.baselines.policy import Cockpits
-from satnav_gym.baselines.ranks import Ranks
-from satnav_gym.baselines.settings import TrainingSettings
-from satnav_gym.baselines.vocabulary import Vocabulary, split
+from satnav_gym.baselines.classic.agent import Agent
+from satnav_gym.baselines.classic.airfield import Airfield, Flight
+from satnav_gym.baselines.classic.exported import ExportedLessons
+from satnav_gym.baselines.classic.lessons import Lesson
+from satnav_gym.baselines.classic.policy import Cockpits
+from satnav_gym.baselines.classic.ranks import Ranks
+from satnav_gym.baselines.classic.settings import TrainingSettings
+from satnav_gym.baselines.classic.vocabulary import Vocabulary, split
 from satnav_gym.config import Config
-from satnav_gym.digests import digest_of_parts
 from satnav_gym.errors import ConfigError
+from satnav_gym.provenance.digests import digest_of_parts
 
 _DRAWING, _EXPLORING = range(2)
 
@@ -40,7 +40,7 @@ class Curriculum:
             self._export.instructions if self._export else [each.instruction.instruction_text for each in episodes]
         )
         exported = [self._export.annotations.read_bytes()] if self._export else []
-        self.digest = digest_of_parts(itertools.chain(exported, (episode.essence() for episode in episodes)))
+        self.digest = digest_of_parts(itertools.chain(exported, (episode.fingerprint_bytes() for episode in episodes)))
 
     @property
     def env_seconds(self) -> float:

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from satnav_gym.actions import ACTION_NAMES
-from satnav_gym.baselines import odometry
-from satnav_gym.baselines.encoders import GRID_CELLS, FrozenImageEncoder, SmallImageEncoder, TextEncoder
-from satnav_gym.baselines.settings import ATTENTION_HEADS, ModelSettings
-from satnav_gym.baselines.vocabulary import PADDING
+from satnav_gym.baselines.classic import odometry
+from satnav_gym.baselines.classic.encoders import GRID_CELLS, FrozenImageEncoder, SmallImageEncoder, TextEncoder
+from satnav_gym.baselines.classic.settings import ATTENTION_HEADS, ModelSettings
+from satnav_gym.baselines.classic.vocabulary import PADDING
 
 NEARNESS_CLASSES = 12
 """Distances to the goal in half steps. The last class is all that lies further off."""

@@ -2,14 +2,14 @@
 
 import numpy as np
 
+from satnav_gym._runtime.compiling import Record, compiled_no_alloc, compiled_without_gil, to_int64
+from satnav_gym._runtime.threads import fetch_add
 from satnav_gym.imagery.pool import ABSENT
 from satnav_gym.imagery.tiles import TILE_BYTES, TILE_ROW_BYTES, piece_bits
-from satnav_gym.jit import Record, compiled_in_place, compiled_without_gil, to_int64
-from satnav_gym.sim import kernel
-from satnav_gym.sim.blocks import DRAWN, PATTERN_SHAPE, lay_pattern, locate
-from satnav_gym.sim.camera import view_from
-from satnav_gym.sim.kernel import BLOCK_PX, PLAN_BYTES, PLANNED_ROWS, ROW_BYTES
-from satnav_gym.threads import fetch_add
+from satnav_gym.render import kernel
+from satnav_gym.render.blocks import DRAWN, PATTERN_SHAPE, lay_pattern, locate
+from satnav_gym.render.camera import view_from
+from satnav_gym.render.kernel import BLOCK_PX, PLAN_BYTES, PLANNED_ROWS, ROW_BYTES
 
 FINISHED, WAITING, TAKEN = range(3)
 """A tally counts frames finished and blocks left waiting, and then flags each frame that a thread has taken."""
@@ -66,7 +66,7 @@ def draw_frames(
     return False
 
 
-@compiled_in_place
+@compiled_no_alloc
 def _draw_frame(
     pattern: np.ndarray,
     scratch: np.ndarray,
@@ -107,12 +107,12 @@ def _draw_frame(
     return waiting
 
 
-@compiled_in_place
+@compiled_no_alloc
 def _address(array: np.ndarray) -> int:
     return to_int64(array.ctypes.data)
 
 
-@compiled_in_place
+@compiled_no_alloc
 def _is_filled(block: Record, slot: Record) -> bool:
     missing, bits = 0, piece_bits(block.left, block.right)
     for row in range(block.top, block.bottom + 1):
@@ -120,14 +120,14 @@ def _is_filled(block: Record, slot: Record) -> bool:
     return not missing
 
 
-@compiled_in_place
+@compiled_no_alloc
 def _plan_block(pattern: int, shift_x: int, shift_y: int, plan: int) -> None:
     """A pass of its own, since offsets are read from memory faster than they are taken out of a vector."""
     for row in range(0, BLOCK_PX, PLANNED_ROWS):
         kernel.plan_rows(pattern + row * ROW_BYTES, shift_x, shift_y, plan + row * ROW_BYTES)
 
 
-@compiled_in_place
+@compiled_no_alloc
 def _draw_block(source: int, plan: int, out: int, out_stride: int, rows: int, coming_source: int) -> None:
     """Meanwhile fetch what a coming block needs. Without that, a batch of agents takes three times as long."""
     for row in range(rows):
@@ -138,7 +138,7 @@ def _draw_block(source: int, plan: int, out: int, out_stride: int, rows: int, co
         kernel.sample_row(source, plan + row * ROW_BYTES, out + row * out_stride)
 
 
-@compiled_in_place
+@compiled_no_alloc
 def _draw_narrow_block(source: int, plan: int, out: int, out_stride: int, rows: int, row_bytes: int) -> None:
     """At the frame's right edge. It is drawn whole in the scratch, after its plan, and the part that fits is copied."""
     whole = plan + PLAN_BYTES

@@ -7,12 +7,12 @@ from typing import Literal
 import msgspec
 import torch
 
-from satnav_gym.baselines import curves
-from satnav_gym.baselines.agent import CHECKPOINT, Agent
-from satnav_gym.baselines.airfield import Flight
-from satnav_gym.baselines.optimiser import Optimiser
+from satnav_gym._runtime.files import replacing
+from satnav_gym.baselines.classic import curves
+from satnav_gym.baselines.classic.agent import CHECKPOINT, Agent
+from satnav_gym.baselines.classic.airfield import Flight
+from satnav_gym.baselines.classic.optimiser import Optimiser
 from satnav_gym.errors import OutputError
-from satnav_gym.files import replacing
 
 RESUME, LOCK = "resume.pt", ".lock"
 

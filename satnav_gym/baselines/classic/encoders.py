@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from satnav_gym.baselines.vocabulary import PADDING, UNKNOWN
+from satnav_gym._runtime.extras import import_extra
+from satnav_gym.baselines.classic.vocabulary import PADDING, UNKNOWN
 from satnav_gym.errors import ConfigError
-from satnav_gym.extras import import_extra
 
 GRID_SIDE = 4
 GRID_CELLS = GRID_SIDE**2

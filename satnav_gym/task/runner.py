@@ -10,31 +10,31 @@ from satnav_gym.config import Config
 from satnav_gym.episodes import VLNEpisode
 from satnav_gym.errors import ExpertError, NotNavigableError
 from satnav_gym.sim.factory import make_backend
-from satnav_gym.task import Mission, VLNTask
+from satnav_gym.task import EpisodeSetup, VLNTask
 
 NOT_NAVIGABLE = "the start is not navigable"
 
 
-class Pilot:
+class EpisodeRunner:
     def __init__(self, config: Config, scenes_dir: str | os.PathLike[str] | None) -> None:
         self.task = VLNTask(config, make_backend(config, scenes_dir))
-        self._flight, self._action = self.task.flights[0], np.zeros(1, np.int64)
+        self._state, self._action = self.task.states[0], np.zeros(1, np.int64)
 
     def actions(self, episode: VLNEpisode) -> list[int]:
         """The expert's actions, ending in a successful STOP, or an `ExpertError` with the reason. Renders nothing."""
         self._begin(episode)
-        flight, actions = self._flight, []
-        while flight["is_flying"]:
-            actions.append(int(flight["advice"]))
+        state, actions = self._state, []
+        while state["is_active"]:
+            actions.append(int(state["expert_action"]))
             self._step(actions[-1])
-            if flight["blocked"]:
+            if state["blocked"]:
                 raise ExpertError(f"the edge of the imagery blocks the expert at step {len(actions)}")
-        if not flight["stop_called"]:
+        if not state["stop_called"]:
             raise ExpertError(f"the expert runs out of its {len(actions)} steps")
-        if flight["must_leave"]:
+        if state["must_leave"]:
             raise ExpertError("it starts at its goal, and its route never goes twice the success radius away")
-        if not flight["is_success"]:
-            distance_m, radius_m = flight["distance_to_goal"], flight["success_radius_m"]
+        if not state["is_success"]:
+            distance_m, radius_m = state["distance_to_goal"], state["success_radius_m"]
             raise ExpertError(
                 f"the expert stops {distance_m:.1f} m from the goal; the success radius is {radius_m:g} m"
             )
@@ -66,7 +66,7 @@ class Pilot:
 
     def _begin(self, episode: VLNEpisode) -> None:
         try:
-            self.task.reset(0, Mission.of(episode))
+            self.task.reset(0, EpisodeSetup.of(episode))
         except NotNavigableError:
             raise ExpertError(NOT_NAVIGABLE) from None
 

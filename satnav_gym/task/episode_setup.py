@@ -11,7 +11,7 @@ from satnav_gym.episodes import VLNEpisode
 from satnav_gym.errors import EpisodeError
 
 
-class Mission(NamedTuple):
+class EpisodeSetup(NamedTuple):
     """A randomised start changes `pose`, and perhaps the altitude and first part of `route`."""
 
     episode: VLNEpisode
@@ -23,14 +23,14 @@ class Mission(NamedTuple):
     farthest_m: float = 0.0  # from the origin, over any part of the route that was skipped
 
     @staticmethod
-    def of(episode: VLNEpisode, episode_index: int = -1) -> "Mission":
+    def of(episode: VLNEpisode, episode_index: int = -1) -> "EpisodeSetup":
         route = episode.route()
         parts = (episode.start_position, [episode.start_rotation], episode.goals[0].position, *route)
         numbers = np.fromiter(itertools.chain.from_iterable(parts), np.float64)
         # An episode that was built or edited in code has passed no check, and compiled code makes none.
         if len(numbers) != 7 + 3 * len(route) or not math.isfinite(numbers.sum()):
             raise EpisodeError(f"episode {episode.episode_key}: each position must be three finite numbers")
-        return Mission(episode, episode_index, numbers[:4], numbers[7:].reshape(-1, 3), numbers[4:7], numbers[:3])
+        return EpisodeSetup(episode, episode_index, numbers[:4], numbers[7:].reshape(-1, 3), numbers[4:7], numbers[:3])
 
     def as_episode(self) -> VLNEpisode:
         """The episode itself or, after a randomised start, a copy with the start, route and goal being flown."""

@@ -1,4 +1,4 @@
-"""Each test has a tiny package of its own, with a copy of `jit.py`, and runs it in new processes."""
+"""Each test has a tiny package of its own, with a copy of `_runtime`, and runs it in new processes."""
 
 import os
 import shutil
@@ -9,17 +9,18 @@ from pathlib import Path
 import pytest
 
 import satnav_gym
-from satnav_gym.cache_folders import find_cache_folders
+from satnav_gym._runtime.cache_folders import find_cache_folders
 
 # Root ignores permissions unless it gives that right up.
 UNPRIVILEGED = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] if os.geteuid() == 0 else []
 needs_permissions = pytest.mark.skipif(
     bool(UNPRIVILEGED) and not shutil.which("setpriv"), reason="as root, a folder is read-only only under setpriv"
 )
-HEADER = "from demo.jit import compiled\n"
+HEADER = "from demo._runtime.compiling import compiled\n"
 RUN = """
-from demo import jit, outer
-jit.NOTICE_AFTER_S = {notice_after_s}
+from demo import outer
+from demo._runtime import compiling
+compiling.NOTICE_AFTER_S = {notice_after_s}
 print(outer.outer(), len(outer.outer.stats.cache_misses) + len(outer.inner.stats.cache_misses))
 """
 
@@ -29,7 +30,8 @@ class Demo:
         self.root, self.package, self.home, self.scratch = root, root / "demo", root / "home", root / "scratch"
         for folder in (self.package, self.home, self.scratch):
             folder.mkdir()
-        shutil.copy(Path(satnav_gym.__file__).with_name("jit.py"), self.package)
+        source = Path(satnav_gym.__file__).with_name("_runtime")
+        shutil.copytree(source, self.package / "_runtime", ignore=shutil.ignore_patterns("__pycache__"))
         outer = f"{HEADER}from demo.inner import inner\n@compiled\ndef outer(): return inner()"
         (self.package / "outer.py").write_text(outer)
         self.set_inner(1)

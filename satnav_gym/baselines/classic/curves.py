@@ -4,8 +4,8 @@ import csv
 from collections.abc import Sequence
 from pathlib import Path
 
-from satnav_gym.extras import import_extra
-from satnav_gym.files import replacing
+from satnav_gym._runtime.extras import import_extra
+from satnav_gym._runtime.files import replacing
 
 TABLE, PICTURE = "curves.csv", "curves.png"
 LOSS_COLUMNS = ("action_loss", "nearness_loss", "accuracy")

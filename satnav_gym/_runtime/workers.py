@@ -13,8 +13,8 @@ from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
+from satnav_gym._runtime.extras import import_extra
 from satnav_gym.errors import ConfigError, WorkerError
-from satnav_gym.extras import import_extra
 
 _MAX_ATTEMPTS = 4
 

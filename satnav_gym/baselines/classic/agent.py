@@ -12,13 +12,13 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from satnav_gym.baselines.encoders import blank_resnet, pretrained_resnet
-from satnav_gym.baselines.models import ARCHITECTURES
-from satnav_gym.baselines.settings import ModelSettings
-from satnav_gym.baselines.vocabulary import PADDING, Vocabulary
+from satnav_gym._runtime.files import replacing
+from satnav_gym.baselines.classic.encoders import blank_resnet, pretrained_resnet
+from satnav_gym.baselines.classic.models import ARCHITECTURES
+from satnav_gym.baselines.classic.settings import ModelSettings
+from satnav_gym.baselines.classic.vocabulary import PADDING, Vocabulary
 from satnav_gym.config import Config
 from satnav_gym.errors import ConfigError, MissingFileError, OutputError
-from satnav_gym.files import replacing
 
 CHECKPOINT = "checkpoint.safetensors"
 FORMAT_VERSION = 1

@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 
-from satnav_gym.baselines.models import NEARNESS_CLASSES, Decision
-from satnav_gym.baselines.odometry import previous_actions
+from satnav_gym.baselines.classic.models import NEARNESS_CLASSES, Decision
+from satnav_gym.baselines.classic.odometry import previous_actions
 
 
 class Lesson(NamedTuple):

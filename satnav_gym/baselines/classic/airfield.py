@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from satnav_gym.actions import STOP, TURN_LEFT
-from satnav_gym.baselines.lessons import Lesson
-from satnav_gym.baselines.odometry import NO_ACTION
-from satnav_gym.baselines.policy import Cockpits
+from satnav_gym.baselines.classic.lessons import Lesson
+from satnav_gym.baselines.classic.odometry import NO_ACTION
+from satnav_gym.baselines.classic.policy import Cockpits
 from satnav_gym.config import Config, read_config
 from satnav_gym.envs.vector import SatNavVectorEnv
 from satnav_gym.errors import ExpertError

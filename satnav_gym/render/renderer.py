@@ -4,13 +4,13 @@ from functools import partial
 
 import numpy as np
 
+from satnav_gym._runtime.threads import Threads
 from satnav_gym.errors import LifecycleError
 from satnav_gym.imagery import pool as tile_pool
 from satnav_gym.imagery.pool import TilePool
-from satnav_gym.sim.blocks import BLOCK, blocks_per_frame, wanted_pieces
-from satnav_gym.sim.camera import Camera
-from satnav_gym.sim.frames import TAKEN, WAITING, draw_frames
-from satnav_gym.threads import Threads
+from satnav_gym.render.blocks import BLOCK, blocks_per_frame, wanted_pieces
+from satnav_gym.render.camera import Camera
+from satnav_gym.render.frames import TAKEN, WAITING, draw_frames
 
 _MIN_PIXELS_PER_THREAD = 50_000  # fewer are drawn sooner than a thread wakes
 

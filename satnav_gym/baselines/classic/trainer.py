@@ -8,18 +8,18 @@ from pathlib import Path
 import msgspec
 import torch
 
-from satnav_gym.baselines import saving
-from satnav_gym.baselines.agent import Agent, choose_device
-from satnav_gym.baselines.curriculum import Curriculum
-from satnav_gym.baselines.curves import LOSS_COLUMNS, Point
-from satnav_gym.baselines.lessons import Batch, Lesson, losses
-from satnav_gym.baselines.optimiser import Optimiser
-from satnav_gym.baselines.ranks import Ranks
-from satnav_gym.baselines.settings import TrainingSettings
-from satnav_gym.baselines.validation import Validation
+from satnav_gym._runtime.files import exclusively
+from satnav_gym.baselines.classic import saving
+from satnav_gym.baselines.classic.agent import Agent, choose_device
+from satnav_gym.baselines.classic.curriculum import Curriculum
+from satnav_gym.baselines.classic.curves import LOSS_COLUMNS, Point
+from satnav_gym.baselines.classic.lessons import Batch, Lesson, losses
+from satnav_gym.baselines.classic.optimiser import Optimiser
+from satnav_gym.baselines.classic.ranks import Ranks
+from satnav_gym.baselines.classic.settings import TrainingSettings
+from satnav_gym.baselines.classic.validation import Validation
 from satnav_gym.config import Config
-from satnav_gym.digests import digest_of, digest_of_rules
-from satnav_gym.files import exclusively
+from satnav_gym.provenance.digests import digest_of, digest_of_rules
 
 _POINTS_PER_CURVE = 200
 _MAY_CHANGE_ON_RESUMING = (

@@ -1,7 +1,7 @@
 """Bilinear sampling of a tile, one row of a block at a time. Arguments are addresses, and nothing is checked."""
 
 from satnav_gym.imagery.tiles import TILE_ROW_BYTES
-from satnav_gym.sim.lanes import Lanes, vectorised
+from satnav_gym.render.lanes import Lanes, vectorised
 
 BLOCK_PX = 16
 FRACTION_BITS = 10

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from satnav_gym import geo
+from satnav_gym._runtime.compiling import Record, compiled
 from satnav_gym.config.schema import RgbSensor
 from satnav_gym.errors import LifecycleError
 from satnav_gym.imagery.placement import PLACEMENT, linearise
-from satnav_gym.jit import Record, compiled
 
 SCENE = np.dtype(
     [("placement", PLACEMENT), ("width", "i8"), ("height", "i8"), ("first_tile", "i8"), ("has_gaps", "i8")]

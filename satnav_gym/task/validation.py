@@ -17,7 +17,7 @@ from satnav_gym.episodes import SatNavDataset, VLNEpisode
 from satnav_gym.episodes.dataset import BUNDLED_SPLITS, require_episodes
 from satnav_gym.errors import EpisodeError, MissingFileError, SceneError
 from satnav_gym.sim.backend import swap_hint
-from satnav_gym.trajectories.pilot import NOT_NAVIGABLE, Pilot
+from satnav_gym.task.runner import NOT_NAVIGABLE, EpisodeRunner
 
 
 class Problem(NamedTuple):
@@ -86,20 +86,20 @@ def _check_dataset(config: Config, dataset: SatNavDataset) -> Iterator[tuple[VLN
     by_scene = defaultdict(list)
     for episode in dataset.episodes:
         by_scene[episode.scene_id].append(episode)
-    with closing(Pilot(config, dataset.scenes_dir)) as pilot:
+    with closing(EpisodeRunner(config, dataset.scenes_dir)) as runner:
         for scene_id, episodes in by_scene.items():
-            scene_problems = _check_scene(pilot, scene_id)
+            scene_problems = _check_scene(runner, scene_id)
             for episode in episodes:
                 try:
-                    yield episode, scene_problems or list(_check_episode(pilot, episode))
+                    yield episode, scene_problems or list(_check_episode(runner, episode))
                 except SceneError as error:
                     scene_problems = [Problem("unreadable scene", str(error))]
                     yield episode, scene_problems
 
 
-def _check_scene(pilot: Pilot, scene_id: str) -> list[Problem]:
+def _check_scene(runner: EpisodeRunner, scene_id: str) -> list[Problem]:
     try:
-        pilot.task.backend.probe(scene_id)
+        runner.task.backend.check_scene(scene_id)
     except MissingFileError as error:
         return [Problem("missing scene", str(error))]
     except SceneError as error:
@@ -107,24 +107,24 @@ def _check_scene(pilot: Pilot, scene_id: str) -> list[Problem]:
     return []
 
 
-def _check_episode(pilot: Pilot, episode: VLNEpisode) -> Iterator[Problem]:
+def _check_episode(runner: EpisodeRunner, episode: VLNEpisode) -> Iterator[Problem]:
     try:
-        obstacle = pilot.obstacle(episode)
+        obstacle = runner.obstacle(episode)
     except EpisodeError as error:
         obstacle = str(error)
     if obstacle == NOT_NAVIGABLE:
-        hint = swap_hint(pilot.task.backend, episode.scene_id, episode.start_position)
+        hint = swap_hint(runner.task.backend, episode.scene_id, episode.start_position)
         yield Problem("start not navigable", f"{episode.episode_key}: start_position {episode.start_position}{hint}")
         return
-    mission = pilot.task.mission(0)
-    route = np.vstack((mission.route, mission.goal))
-    route[:, 2] = mission.pose[2]  # the agent's altitude never changes
-    if not pilot.task.backend.are_navigable(0, route):
+    setup = runner.task.setup(0)
+    route = np.vstack((setup.route, setup.goal))
+    route[:, 2] = setup.pose[2]  # the agent's altitude never changes
+    if not runner.task.backend.are_navigable(0, route):
         first = next(
-            index for index in range(len(route)) if not pilot.task.backend.are_navigable(0, route[index : index + 1])
+            index for index in range(len(route)) if not runner.task.backend.are_navigable(0, route[index : index + 1])
         )
         where = "the goal" if first == len(route) - 1 else f"point {first} of the route"
-        hint = swap_hint(pilot.task.backend, episode.scene_id, route[first])
+        hint = swap_hint(runner.task.backend, episode.scene_id, route[first])
         yield Problem("route leaves the imagery", f"{episode.episode_key}: {where} is not navigable{hint}")
     if obstacle:
         yield Problem("expert cannot finish", f"{episode.episode_key}: {obstacle}")

@@ -21,13 +21,13 @@ from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 from numba.misc.appdirs import user_cache_dir
 
-from satnav_gym.cache_folders import CacheFolders, find_cache_folders
-from satnav_gym.files import replacing
+from satnav_gym._runtime.cache_folders import CacheFolders, find_cache_folders
+from satnav_gym._runtime.files import replacing
 
 NOTICE_AFTER_S = 3.0
 _MAX_WAIT_S = 120  # for another process's compiling, which may have been suspended
-_PACKAGE = Path(__file__).absolute().parent
-_FOLDERS_OF_COMPILED_CODE = (".", "imagery", "sim", "task")
+_PACKAGE = Path(__file__).absolute().parents[1]
+_FOLDERS_OF_COMPILED_CODE = (".", "imagery", "render", "sim", "task")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -46,7 +46,8 @@ def _digest(data: bytes) -> str:
 def _digest_compiled_sources() -> str:
     """Whole folders, since compiled code holds the values of constants from the modules beside it."""
     paths = (path for folder in _FOLDERS_OF_COMPILED_CODE for path in sorted((_PACKAGE / folder).glob("*.py")))
-    return _digest(b"".join(path.read_bytes() for path in paths))
+    support = (_PACKAGE / "_runtime" / name for name in ("compiling.py", "threads.py"))
+    return _digest(b"".join(path.read_bytes() for path in (*paths, *support)))
 
 
 _SOURCES_DIGEST = _digest_compiled_sources()
@@ -62,7 +63,7 @@ def compiled_without_gil(function: Function) -> Function:
     return _compile(function, nogil=True, _nrt=True)
 
 
-def compiled_in_place(function: Function) -> Function:
+def compiled_no_alloc(function: Function) -> Function:
     """For an inner loop that makes no array. It skips an atomic reference count for every view."""
     return _compile(function, nogil=False, _nrt=False)
 

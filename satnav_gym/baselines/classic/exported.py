@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from satnav_gym.baselines import odometry
-from satnav_gym.baselines.lessons import Lesson
+from satnav_gym.baselines.classic import odometry
+from satnav_gym.baselines.classic.lessons import Lesson
 from satnav_gym.config import Config
 from satnav_gym.errors import OutputError
 from satnav_gym.trajectories import ExportedTrajectories

@@ -7,11 +7,11 @@ import math
 
 import numpy as np
 
+from satnav_gym._runtime.compiling import Record, compiled, compiled_no_alloc, to_int64
 from satnav_gym.imagery import tiles
 from satnav_gym.imagery.tiles import APRON_PX, CORE_HEIGHT, CORE_WIDTH, TILE_ROW_BYTES
-from satnav_gym.jit import Record, compiled, compiled_in_place, to_int64
-from satnav_gym.sim.camera import View
-from satnav_gym.sim.kernel import BLOCK_PX, FRACTION_BITS, X_ROUNDING
+from satnav_gym.render.camera import View
+from satnav_gym.render.kernel import BLOCK_PX, FRACTION_BITS, X_ROUNDING
 
 ONE = 1 << FRACTION_BITS
 DRAWN = -1
@@ -42,7 +42,7 @@ def blocks_per_frame(width: int, height: int) -> int:
     return math.ceil(width / BLOCK_PX) * math.ceil(height / BLOCK_PX)
 
 
-@compiled_in_place
+@compiled_no_alloc
 def lay_pattern(view: View, pattern: np.ndarray) -> None:
     for axis, (right, down) in enumerate(((view.right_x, view.down_x), (view.right_y, view.down_y))):
         if not _LAST * (abs(right) + abs(down)) < _MAX_PATTERN_PX:
@@ -53,7 +53,7 @@ def lay_pattern(view: View, pattern: np.ndarray) -> None:
                 pattern[axis, row, column] = np.int32(first + column * (right * ONE))
 
 
-@compiled_in_place
+@compiled_no_alloc
 def locate(view: View, pattern: np.ndarray, scene: Record, width: int, height: int, blocks: np.ndarray) -> None:
     """Find each block's place in its tile."""
     first_tile, columns, rows = tiles.level_layout(scene.width, scene.height, view.level)
@@ -99,13 +99,13 @@ def wanted_pieces(agents: np.ndarray, blocks: np.ndarray, num_tiles: int) -> tup
     return wanted, pieces
 
 
-@compiled_in_place
+@compiled_no_alloc
 def _least(right: float, down: float) -> float:
     """From a block's first pixel to the least coordinate in it."""
     return _LAST * (min(right, 0) + min(down, 0))
 
 
-@compiled_in_place
+@compiled_no_alloc
 def _reach(pattern: np.ndarray, last_row: int, last_column: int) -> tuple[int, int, int, int]:
     """The least and greatest x, and then y, in the top-left part of a pattern."""
     xs = (pattern[0, 0, 0], pattern[0, 0, last_column], pattern[0, last_row, 0], pattern[0, last_row, last_column])

@@ -1,7 +1,8 @@
 """A model at the controls."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,9 +10,9 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from satnav_gym.actions import ACTION_NAMES
-from satnav_gym.baselines.agent import Agent, choose_device, require_task_settings
-from satnav_gym.baselines.models import Reading
-from satnav_gym.baselines.odometry import NO_ACTION
+from satnav_gym.baselines.classic.agent import Agent, choose_device, read_card, require_task_settings
+from satnav_gym.baselines.classic.models import Reading
+from satnav_gym.baselines.classic.odometry import NO_ACTION
 from satnav_gym.config import Config
 from satnav_gym.evaluation.policy import BatchPolicy, EpisodeContext, Observation, PolicyStep
 
@@ -81,3 +82,8 @@ class CheckpointPolicy(AgentPolicy):
         agent = Agent.load(path, choose_device(device))
         agent.model.eval()
         super().__init__(agent)
+
+    @staticmethod
+    def task_settings(policy_config: Mapping[str, Any]) -> dict[str, int | float]:
+        """The camera and the moves that the checkpoint was trained with, by dotted config key."""
+        return read_card(str(policy_config.get("path"))).task_settings

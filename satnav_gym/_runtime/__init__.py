@@ -1,0 +1,1 @@
+"""Support for the other packages: compiling, threads, worker processes, atomic files and optional extras."""

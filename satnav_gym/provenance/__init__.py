@@ -1,0 +1,1 @@
+"""The record of what an output folder was made from."""

@@ -1,0 +1,1 @@
+"""The downward camera, and the kernel that draws its frames."""
