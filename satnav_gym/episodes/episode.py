@@ -25,6 +25,15 @@ def bare_scene_id(scene_id: str) -> str:
     return re.sub(r"(?i)\.tiff?$", "", name)
 
 
+def episode_key(split: str | None, scene_id: str, episode_id: str) -> str:
+    """The name that identifies an episode among all splits and scenes.
+
+    >>> episode_key("val_seen", "Amsterdam-1", "90")
+    'val_seen::Amsterdam-1::90'
+    """
+    return f"{split}::{scene_id}::{episode_id}"
+
+
 def decode_positions(raw: msgspec.Raw) -> list[Position]:
     return msgspec.json.decode(raw, type=list[Position], strict=False)
 
@@ -135,7 +144,7 @@ class VLNEpisode:
     @property
     def episode_key(self) -> str:
         """The identity that is stable across scenes and splits."""
-        return f"{self.split}::{self.scene_id}::{self.episode_id}"
+        return episode_key(self.split, self.scene_id, self.episode_id)
 
     def route(self) -> list[Position]:
         """The reference path or, if that has under two points, the straight line from start to goal."""

@@ -1,6 +1,7 @@
 """Open GDAL datasets: never shared by two threads or processes, and bounded in number and in memory."""
 
 import itertools
+import logging
 import os
 import threading
 import warnings
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import rasterio
+import tifffile
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from satnav_gym.errors import SceneError
@@ -82,10 +84,31 @@ class Handles:
             self._idle.pop(0).dataset.close()
 
 
-def _open(owner: object, path: Path) -> Handle:
+def open_dataset(path: Path) -> rasterio.DatasetReader:
+    """Open a raster without its overviews. The caller checks its georeference, and closes it."""
     with _lock, warnings.catch_warnings():  # which is not safe in two threads at once
-        warnings.simplefilter("ignore", NotGeoreferencedWarning)  # refused by name a moment later
-        dataset = rasterio.open(path, OVERVIEW_LEVEL="NONE")
+        warnings.simplefilter("ignore", NotGeoreferencedWarning)
+        return rasterio.open(path, OVERVIEW_LEVEL="NONE")
+
+
+@contextmanager
+def open_tiff(path: Path) -> Iterator[tifffile.TiffFile]:
+    """Open a TIFF to see where its blocks lie, without tifffile's log messages about tags that only GDAL needs."""
+
+    def is_shown(record: logging.LogRecord) -> bool:
+        return False
+
+    logger = logging.getLogger("tifffile")
+    try:
+        logger.addFilter(is_shown)
+        with tifffile.TiffFile(path) as file:
+            yield file
+    finally:
+        logger.removeFilter(is_shown)
+
+
+def _open(owner: object, path: Path) -> Handle:
+    dataset = open_dataset(path)
     if not dataset.count:
         raise SceneError(f"{path}: the file has no raster bands")
     height, width = dataset.block_shapes[0]

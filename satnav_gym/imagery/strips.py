@@ -13,6 +13,7 @@ from numba import types
 
 from satnav_gym._runtime.compiling import compiled_without_gil
 from satnav_gym.errors import SceneError
+from satnav_gym.imagery.handles import open_tiff
 from satnav_gym.imagery.window import Window
 
 _PLAIN_COLOURS = (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.PALETTE)
@@ -33,7 +34,7 @@ class Strips:
     @staticmethod
     def of(path: Path) -> "Strips | None":
         """None for a file that is laid out in any other way."""
-        with tifffile.TiffFile(path) as file:
+        with open_tiff(path) as file:
             page = file.pages.first
             is_plain = (
                 page.photometric in _PLAIN_COLOURS and page.dtype and page.bitspersample == 8 * page.dtype.itemsize

@@ -15,7 +15,7 @@ from satnav_gym.errors import NotNavigableError, SceneError
 from satnav_gym.imagery.raster import Raster
 from satnav_gym.imagery.scene import Scene
 from satnav_gym.imagery.window import Window
-from tests.support.pictures import float_warp, psnr, satsim, shoot
+from tests.support.pictures import float_warp, psnr, satsim, shoot, write_mosaic
 from tests.support.world import noise, write_raster
 
 UTM = "EPSG:32633"
@@ -28,21 +28,6 @@ def read_all(path):
         Window(0, 0, raster.width, raster.height), out := np.empty((raster.height, raster.width, 3), np.uint8)
     )
     return out
-
-
-def write_mosaic(world, name, pixels, lefts, width):
-    """A VRT over upright strips of a square picture."""
-    side, sources = len(pixels), ""
-    for left in lefts:
-        write_raster(world.folder / f"{left}.tif", pixels[:, left : left + width], Affine.translation(left, 1))
-        size = f'yOff="0" xSize="{width}" ySize="{side}"'
-        sources += f'<SimpleSource><SourceFilename relativeToVRT="1">{left}.tif</SourceFilename>'
-        sources += f'<SourceBand>{{0}}</SourceBand><SrcRect xOff="0" {size}/><DstRect xOff="{left}" {size}/>'
-        sources += "</SimpleSource>"
-    bands = "".join(f'<VRTRasterBand dataType="Byte" band="{n}">{sources.format(n)}</VRTRasterBand>' for n in (1, 2, 3))
-    place = ",".join(map(str, world.transform(pixels, 1).to_gdal()))
-    header = f'<VRTDataset rasterXSize="{side}" rasterYSize="{side}"><SRS>EPSG:3857</SRS>'
-    (world.folder / name).write_text(f"{header}<GeoTransform>{place}</GeoTransform>{bands}</VRTDataset>")
 
 
 def middle(path):

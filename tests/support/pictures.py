@@ -5,11 +5,12 @@ import math
 import numpy as np
 import pyproj
 import rasterio
+from affine import Affine
 from skimage.transform import downscale_local_mean, warp
 
 from satnav_gym.config import read_config
 from satnav_gym.sim.satsim import SatSim
-from tests.support.world import MERCATOR
+from tests.support.world import MERCATOR, write_raster
 
 
 def satsim(folder, width=64, height=None, agents=1, threads=1, hfov=90, cache_mb=None):
@@ -25,6 +26,21 @@ def shoot(simulator, poses, scenes="town"):
     frames = np.zeros((len(simulator.poses), *simulator.frame_shape), np.uint8)
     simulator.render(np.arange(len(poses)), frames)
     return frames[: len(poses)]
+
+
+def write_mosaic(world, name, pixels, lefts, width):
+    """A VRT over upright strips of a square picture."""
+    side, sources = len(pixels), ""
+    for left in lefts:
+        write_raster(world.folder / f"{left}.tif", pixels[:, left : left + width], Affine.translation(left, 1))
+        size = f'yOff="0" xSize="{width}" ySize="{side}"'
+        sources += f'<SimpleSource><SourceFilename relativeToVRT="1">{left}.tif</SourceFilename>'
+        sources += f'<SourceBand>{{0}}</SourceBand><SrcRect xOff="0" {size}/><DstRect xOff="{left}" {size}/>'
+        sources += "</SimpleSource>"
+    bands = "".join(f'<VRTRasterBand dataType="Byte" band="{n}">{sources.format(n)}</VRTRasterBand>' for n in (1, 2, 3))
+    place = ",".join(map(str, world.transform(pixels, 1).to_gdal()))
+    header = f'<VRTDataset rasterXSize="{side}" rasterYSize="{side}"><SRS>EPSG:3857</SRS>'
+    (world.folder / name).write_text(f"{header}<GeoTransform>{place}</GeoTransform>{bands}</VRTDataset>")
 
 
 def float_warp(path, pose, width, height=None, hfov=90, supersample=1, level=0, pixels=None):
