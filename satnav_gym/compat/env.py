@@ -11,10 +11,9 @@ from satnav_gym.config import ConfigSource, load_config, read_config
 from satnav_gym.episodes import SatNavDataset, VLNEpisode
 from satnav_gym.episodes.dataset import require_episodes, scenes_dir_of
 from satnav_gym.errors import LifecycleError
-from satnav_gym.sim.external import ExternalBackend
-from satnav_gym.sim.factory import make_backend
+from satnav_gym.sim.agent_view import AgentView
 from satnav_gym.sim.simulator import AgentState, Simulator
-from satnav_gym.task import EpisodeSetup, VLNTask
+from satnav_gym.task import EpisodeSetup, make_task
 
 Observation = dict[str, Any]
 
@@ -42,17 +41,14 @@ class Env:
         if dataset is not None:
             require_episodes(dataset)
         self.scenes_dir = scenes_dir_of(settings.dataset, dataset)
-        backend = make_backend(settings, self.scenes_dir)
-        self.task = VLNTask(settings, backend)
-        self.simulator: Simulator = (
-            backend.simulators[0] if isinstance(backend, ExternalBackend) else SatSimWrapper.around(backend)
-        )
+        self.task = make_task(settings, self.scenes_dir)
+        simulator = self.task.simulator(0)
+        self.simulator: Simulator = SatSimWrapper.around(simulator) if type(simulator) is AgentView else simulator
         self.current_episode: VLNEpisode | None = None
         self.last_step_info: dict[str, Any] | None = None
         self._episodes = [] if dataset is None else dataset.episodes
         self._dataset, self._cycle, self._next_index = dataset, cycle, 0
         self._actions = np.zeros(1, np.int64)
-        self._endings = self.task.states[["elapsed_steps", "stop_called", "max_steps_reached"]]
 
     def reset(self) -> Observation:
         """Begin the dataset's next episode."""
@@ -76,7 +72,7 @@ class Env:
         self.task.step(self._actions)
         episode = self.current_episode
         assert episode is not None  # or the task would have refused
-        elapsed_steps, stop_called, max_steps_reached = self._endings.item(0)
+        elapsed_steps, _, _, stop_called, max_steps_reached, _, _ = self.task.status(0)
         done = bool(stop_called or max_steps_reached)
         self.last_step_info = {
             "metrics": self.task.metrics(0),
@@ -96,8 +92,7 @@ class Env:
 
     def expert_action(self) -> str:
         """The name of what the expert would do now."""
-        self.task.setup(0)
-        return ACTION_NAMES[self.task.states["expert_action"].item(0)]
+        return ACTION_NAMES[self.task.expert_action(0)]
 
     def sibling(self) -> "Env":
         """Another env with the same settings and dataset, to fly another episode at the same time."""
@@ -122,7 +117,8 @@ class Env:
 
     @property
     def episode_over(self) -> bool:
-        return any(self._endings.item(0)[1:])
+        status = self.task.status(0)
+        return status.stop_called or status.max_steps_reached
 
     @property
     def observation_space(self) -> dict[str, Any]:

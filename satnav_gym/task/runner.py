@@ -1,29 +1,115 @@
-"""The expert, flying one episode at a time outside any env."""
+"""Running one episode at a time, outside any env."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
-from satnav_gym.actions import STOP
+from satnav_gym.actions import ACTION_NAMES, STOP, action_id
 from satnav_gym.config import Config
 from satnav_gym.episodes import VLNEpisode
 from satnav_gym.errors import ExpertError, NotNavigableError
-from satnav_gym.sim.factory import make_backend
-from satnav_gym.task import EpisodeSetup, VLNTask
+from satnav_gym.task.specs import BUILT_IN_MEASURES
+from satnav_gym.task.starts import start_episode
+from satnav_gym.task.state import StepStatus
+from satnav_gym.task.task import make_task
 
 NOT_NAVIGABLE = "the start is not navigable"
 
 
-class EpisodeRunner:
-    def __init__(self, config: Config, scenes_dir: str | os.PathLike[str] | None) -> None:
-        self.task = VLNTask(config, make_backend(config, scenes_dir))
-        self._state, self._action = self.task.states[0], np.zeros(1, np.int64)
+class StepRecord(NamedTuple):
+    """An episode at its start, or after one action."""
 
-    def actions(self, episode: VLNEpisode) -> list[int]:
-        """The expert's actions, ending in a successful STOP, or an `ExpertError` with the reason. Renders nothing."""
-        self._begin(episode)
-        state, actions = self._state, []
+    pose: np.ndarray  # float64 (4,): longitude, latitude, altitude, heading
+    action: str | None  # None at the start
+    blocked: bool
+    measures: dict[str, Any]
+    expert_action: str | None  # None once the episode is over
+
+
+class EpisodeRunner:
+    """One agent of the task. Nothing is rendered until a frame is asked for.
+
+    Wherever a method takes a `seed`, None starts the episode exactly as it is written, and a number applies
+    `ENVIRONMENT.START` as `start_episode` does.
+
+    Args:
+        config: The task's settings.
+        scenes_dir: The folder of scenes.
+        all_measures: Compute every built-in scalar measure and no top-down map, whatever `TASK.MEASUREMENTS` says.
+    """
+
+    def __init__(self, config: Config, scenes_dir: str | os.PathLike[str] | None, all_measures: bool = False) -> None:
+        if all_measures:
+            measurements = tuple(name.upper() for name in BUILT_IN_MEASURES)
+            config = replace(config, task=replace(config.task, measurements=measurements))
+        self.task = make_task(config, scenes_dir)
+        self._action = np.zeros(1, np.int64)
+
+    def reset(self, episode: VLNEpisode, seed: int | None = None) -> StepRecord:
+        """Start an episode, or raise `NotNavigableError`."""
+        start_episode(self.task, 0, episode, seed)
+        return self._record(None)
+
+    def step(self, action: Any) -> StepRecord:
+        """Take an action, given by number or by name."""
+        number = action_id(action)
+        self._step(number)
+        return self._record(ACTION_NAMES[number])
+
+    def replay(self, episode: VLNEpisode, actions: Iterable[Any], seed: int | None = None) -> list[StepRecord]:
+        """The record of the start, and of each action until the actions or the episode end."""
+        records = [self.reset(episode, seed)]
+        for action in actions:
+            if not self.status.is_active:
+                break
+            records.append(self.step(action))
+        return records
+
+    @property
+    def status(self) -> StepStatus:
+        return self.task.status(0)
+
+    @property
+    def success_radius_m(self) -> float:
+        return self.task.success_radius_m(0)
+
+    def frame(self) -> np.ndarray:
+        """What the camera shows now: a new uint8 (H, W, 3) array."""
+        return self.task.render()[0]
+
+    def frames(self, episode: VLNEpisode, actions: Iterable[int], seed: int | None = None) -> Iterator[np.ndarray]:
+        """What the camera shows before each action. Each frame is overwritten by the next."""
+        self._reset_for_expert(episode, seed)
+        frames = self.task.render()
+        for action in actions:
+            yield frames[0]
+            if action != STOP:
+                self._step(action)
+                self.task.render(out=frames)
+
+    def next_expert_actions(self, count: int) -> list[int]:
+        """The expert's next `count` actions, or fewer if the episode would end. The agent stays where it is."""
+        task, actions = self.task, list[int]()
+        setup, before = task.setup(0), task.get_state(0)
+        try:
+            while len(actions) < count and self.status.is_active:
+                actions.append(task.expert_action(0))
+                self._step(actions[-1])
+        finally:
+            task.restore(0, setup, before)
+        return actions
+
+    def expert_actions(self, episode: VLNEpisode, seed: int | None = None) -> list[int]:
+        """The expert's actions for a whole episode, ending in a successful STOP.
+
+        Raises:
+            ExpertError: The expert cannot finish. The message gives the reason.
+        """
+        self._reset_for_expert(episode, seed)
+        state, actions = self.task.states[0], []
         while state["is_active"]:
             actions.append(int(state["expert_action"]))
             self._step(actions[-1])
@@ -40,36 +126,41 @@ class EpisodeRunner:
             )
         return actions
 
-    def obstacle(self, episode: VLNEpisode) -> str | None:
-        """Why the expert cannot finish, if it cannot."""
+    def expert_failure(self, episode: VLNEpisode, seed: int | None = None) -> str | None:
+        """The reason why the expert cannot finish an episode, or None if it can."""
         try:
-            self._begin(episode)
-            # A rehearsal is ten times quicker, but gives no reason, and knows only SatSim's motion.
+            self._reset_for_expert(episode, seed)
+            # Simulating the expert is ten times quicker, but gives no reason, and knows only SatSim's motion.
             if self.task.config.simulator.type != "satsim" or not self.task.expert_would_succeed(0):
-                self.actions(episode)
+                self.expert_actions(episode, seed)
         except ExpertError as error:
             return str(error)
         return None
 
-    def frames(self, episode: VLNEpisode, actions: list[int]) -> Iterator[np.ndarray]:
-        """What the camera shows before each action. Each frame is valid until the next is drawn."""
-        self._begin(episode)
-        frames = self.task.render()
-        for action in actions:
-            yield frames[0]
-            if action != STOP:
-                self._step(action)
-                self.task.render(out=frames)
+    def expert_succeeds(self, episode: VLNEpisode) -> bool:
+        """Whether the expert can finish with SatSim's motion. On a failure this is quicker than `expert_failure`."""
+        try:
+            start_episode(self.task, 0, episode, None)
+        except NotNavigableError:
+            return False
+        return self.task.expert_would_succeed(0)
+
+    actions, obstacle = expert_actions, expert_failure
 
     def close(self) -> None:
         self.task.close()
 
-    def _begin(self, episode: VLNEpisode) -> None:
+    def _reset_for_expert(self, episode: VLNEpisode, seed: int | None) -> None:
         try:
-            self.task.reset(0, EpisodeSetup.of(episode))
+            start_episode(self.task, 0, episode, seed)
         except NotNavigableError:
             raise ExpertError(NOT_NAVIGABLE) from None
 
     def _step(self, action: int) -> None:
         self._action[0] = action
         self.task.step(self._action)
+
+    def _record(self, action: str | None) -> StepRecord:
+        task, status = self.task, self.status
+        expert_action = ACTION_NAMES[task.expert_action(0)] if status.is_active else None
+        return StepRecord(task.backend.poses[0].copy(), action, status.blocked, task.metrics(0), expert_action)

@@ -7,6 +7,7 @@ import numpy as np
 from satnav_gym import geo
 from satnav_gym._runtime.compiling import compiled
 from satnav_gym.config.schema import Start, radius_for
+from satnav_gym.episodes import VLNEpisode
 from satnav_gym.errors import NotNavigableError
 from satnav_gym.task.episode_setup import EpisodeSetup
 from satnav_gym.task.route import ARC, point_at, with_arc_lengths
@@ -15,6 +16,14 @@ from satnav_gym.task.task import VLNTask
 _ATTEMPTS = 20
 _MIN_ALTITUDE_M = 1.0
 _NO_VARIATION = Start()
+
+
+def start_episode(task: VLNTask, agent: int, episode: VLNEpisode, seed: int | None) -> None:
+    """Reset an agent to an episode: as it is written if `seed` is None, or else varied by `ENVIRONMENT.START`."""
+    if seed is None:
+        task.reset(agent, EpisodeSetup.of(episode))
+    else:
+        start(task, agent, EpisodeSetup.of(episode), task.config.environment.start, np.random.default_rng(seed))
 
 
 def start(task: VLNTask, agent: int, setup: EpisodeSetup, settings: Start, generator: np.random.Generator) -> None:

@@ -1,6 +1,21 @@
 """The layout of a task's state: one record for each agent, and one for the rules that they share."""
 
+from typing import NamedTuple
+
 import numpy as np
+
+
+class StepStatus(NamedTuple):
+    """How one agent's episode stands after its last step."""
+
+    elapsed_steps: int
+    reward: float
+    blocked: bool
+    stop_called: bool
+    max_steps_reached: bool
+    is_success: bool
+    is_active: bool
+
 
 SCALAR_MEASURES = ("distance_to_goal", "success", "oracle_success", "spl", "path_length", "ndtw", "sdtw")
 

@@ -1,5 +1,7 @@
 """`VLNTask`: a batch of agents, each flying its own episode."""
 
+import os
+from collections.abc import Iterable
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
@@ -8,11 +10,15 @@ import numpy as np
 from satnav_gym.actions import ACTION_NAMES, IDLE, action_id
 from satnav_gym.config.schema import Config, radius_for
 from satnav_gym.errors import ActionError, EpisodeError, LifecycleError, NotNavigableError
+from satnav_gym.sim.agent_view import AgentView
 from satnav_gym.sim.backend import Backend
+from satnav_gym.sim.external import ExternalBackend
+from satnav_gym.sim.factory import make_backend
+from satnav_gym.sim.simulator import AgentState, Simulator
 from satnav_gym.task import ndtw, stepping
 from satnav_gym.task.episode_setup import EpisodeSetup
 from satnav_gym.task.reward import DEFAULT_SUCCESS_BONUS, REWARD_TYPES
-from satnav_gym.task.state import EPISODE_STATE, RULES, SCALAR_MEASURES
+from satnav_gym.task.state import EPISODE_STATE, RULES, SCALAR_MEASURES, StepStatus
 from satnav_gym.task.top_down_map import TopDownMap
 
 MAX_ROUTE_SAMPLES = 100_000  # 1,000 km at the benchmark's step
@@ -44,6 +50,11 @@ class VLNTask:
         self.measure_names = [name for name in enabled if name in SCALAR_MEASURES]
         self._measures = {name: self.states[name] for name in self.measure_names}
         self._agent_poses = self.states["agent_pose"]
+        self._statuses, self._expert_actions = self.states[list(StepStatus._fields)], self.states["expert_action"]
+        self.step_errors: dict[int, Exception] = {}
+        self._views = [AgentView(backend, agent) for agent in range(count)]
+        self._steps_one_by_one = count > 1 and isinstance(backend, ExternalBackend)
+        self._staged_frames = np.empty(0, np.uint8)
         self._maps: dict[int, TopDownMap] = {}
         self._has_ndtw = "ndtw" in self.measure_names or "sdtw" in self.measure_names
         self._rules = _rules(config)
@@ -59,6 +70,7 @@ class VLNTask:
         except NotNavigableError as error:
             raise NotNavigableError(f"episode {episode.episode_key} cannot start: {error}") from None
         self.setups[agent], pose = setup, backend.poses[agent]
+        self._views[agent].note_placed(episode.scene_id)
         self._routes = _with_room(self._routes, len(setup.route) + 1)
         route, anchors = self._routes[agent], self._anchors[agent]
         agents, starts, ends, length_m = stepping.prepare(
@@ -73,17 +85,35 @@ class VLNTask:
             self._maps[agent] = TopDownMap(self.config, setup, radius_m, partial(backend.overview, agent))
 
     def step(self, actions: np.ndarray) -> None:
-        """Take one int64 action for each agent, or none for `IDLE`. If any is refused, no agent moves."""
-        backend = self.backend
+        """Take one action for each agent.
+
+        If the simulator or a plug-in raises an error for one agent of several, the others still take their step.
+        That agent's episode ends, `step_errors` holds its error by agent, and the first such error is raised.
+
+        Args:
+            actions: int64 (N,). An agent whose action is `IDLE` does nothing.
+
+        Raises:
+            ActionError: An action is not allowed. No agent moves.
+            LifecycleError: An agent has no running episode. No agent moves.
+        """
+        if self.step_errors:
+            self.step_errors = {}
         if (agent := stepping.first_refused(actions, self.states, self._rules)) >= 0:
             self._refuse(agent, int(actions[agent]))
-        backend.move(actions)
-        distances_m = backend.distances(self.agents, backend.poses, self._anchors)
-        arrays = (self.states, self._anchors, self._routes, self._samples, self._rules)
-        stepping.advance(actions, backend.poses, backend.blocked, distances_m, *arrays)
-        for agent, top_down_map in self._maps.items():
-            if actions[agent] != IDLE:
-                top_down_map.trail.append(tuple(backend.poses[agent].tolist()))
+        backend = self.backend
+        if self._steps_one_by_one:
+            return self._step_one_by_one(actions)
+        poses_before = backend.poses.copy() if self.num_agents > 1 else None
+        try:
+            backend.move(actions)
+            distances_m = backend.distances(self.agents, backend.poses, self._anchors)
+        except Exception as error:
+            if poses_before is None:
+                self._fail(0, error)
+                raise
+            return self._step_one_by_one(actions, poses_before)
+        self._advance(actions, distances_m)
 
     def render(self, agents: np.ndarray | None = None, out: np.ndarray | None = None) -> np.ndarray:
         """The cameras' pictures, uint8 (N, H, W, 3). Only the rows of `agents` are drawn."""
@@ -91,14 +121,47 @@ class VLNTask:
         self.backend.render(self.agents if agents is None else agents, frames)
         return frames
 
-    def observations(self, agents: np.ndarray | None = None) -> list[dict[str, Any]]:
-        """The three sensors of each of these agents, in the documented form."""
-        frames, observations = self.render(agents), []
-        for agent in range(self.num_agents) if agents is None else agents.tolist():
-            text = self.setup(agent).episode.instruction.instruction_text
-            pose = self._agent_poses[agent].copy()
-            observations.append({"rgb": frames[agent], "instruction": {"text": text}, "agent_pose": pose})
-        return observations
+    def observations(self, agents: Iterable[int] | None = None) -> list[dict[str, Any]]:
+        """The observation of each of these agents (by default, all), in the original SatNav's form.
+
+        Only their frames are rendered, and each frame is an array of its own.
+        """
+        chosen = self.agents if agents is None else np.fromiter(agents, np.int64)
+        texts = [self.setup(agent).episode.instruction.instruction_text for agent in chosen.tolist()]
+        if self.num_agents == 1:
+            frames = [self.render()[0] for _ in texts]
+        else:
+            # A backend draws into a whole batch. That memory is reserved once, and only the rows in use are touched.
+            if self._staged_frames.shape[1:] != self.backend.frame_shape:
+                self._staged_frames = np.empty((self.num_agents, *self.backend.frame_shape), np.uint8)
+            staged = self.render(chosen, self._staged_frames)
+            frames = [staged[agent].copy() for agent in chosen]
+        return [
+            {"rgb": frame, "instruction": {"text": text}, "agent_pose": self._agent_poses[agent].copy()}
+            for agent, text, frame in zip(chosen.tolist(), texts, frames, strict=True)
+        ]
+
+    def status(self, agent: int) -> StepStatus:
+        """How an agent's episode stands. Before its first episode every field is zero."""
+        return StepStatus._make(self._statuses.item(agent))
+
+    def expert_action(self, agent: int) -> int:
+        """What the expert would do now. Asking changes nothing."""
+        self.setup(agent)
+        return self._expert_actions.item(agent)
+
+    def agent_state(self, agent: int) -> AgentState:
+        """A copy of an agent's position and heading."""
+        self.setup(agent)
+        return AgentState(self.backend.poses[agent, :3], self.backend.poses[agent, 3])
+
+    def success_radius_m(self, agent: int) -> float:
+        self.setup(agent)
+        return self.states["success_radius_m"].item(agent)
+
+    def simulator(self, agent: int) -> Simulator:
+        """An agent's external simulator, or a one-agent view of the batched backend."""
+        return self.backend.simulators[agent] if isinstance(self.backend, ExternalBackend) else self._views[agent]
 
     def setup(self, agent: int) -> EpisodeSetup:
         if (setup := self.setups[agent]) is None:
@@ -141,6 +204,33 @@ class VLNTask:
         self.states["is_active"] = False
         self.backend.close()
 
+    def _advance(self, actions: np.ndarray, distances_m: np.ndarray) -> None:
+        poses = self.backend.poses
+        arrays = (self.states, self._anchors, self._routes, self._samples, self._rules)
+        stepping.advance(actions, poses, self.backend.blocked, distances_m, *arrays)
+        for agent, top_down_map in self._maps.items():
+            if actions[agent] != IDLE:
+                top_down_map.trail.append(tuple(poses[agent].tolist()))
+
+    def _step_one_by_one(self, actions: np.ndarray, poses_before: np.ndarray | None = None) -> None:
+        """Step each agent alone, so that an error belongs to one. `poses_before` undoes a batched move that failed."""
+        backend, distances_m = self.backend, np.zeros((self.num_agents, 3))
+        for agent in np.flatnonzero(actions != IDLE).tolist():
+            one, alone = slice(agent, agent + 1), np.where(self.agents == agent, actions, IDLE)
+            try:
+                if poses_before is not None:
+                    backend.place(agent, self.setup(agent).episode.scene_id, poses_before[agent])
+                backend.move(alone)
+                distances_m[one] = backend.distances(self.agents[one], backend.poses[one], self._anchors[one])
+                self._advance(alone, distances_m)
+            except Exception as error:
+                self._fail(agent, error)
+        if self.step_errors:
+            raise next(iter(self.step_errors.values()))
+
+    def _fail(self, agent: int, error: Exception) -> None:
+        self.step_errors[agent], self.states["is_active"][agent] = error, False
+
     def _count_samples(self, setup: EpisodeSetup, length_m: float) -> int:
         """How many points nDTW compares a flight with. Makes room for them."""
         count = ndtw.count_samples(length_m, self.config.simulator.forward_step_size) if self._has_ndtw else 0
@@ -159,6 +249,20 @@ class VLNTask:
             raise LifecycleError(f"{who}{why}; call reset() before step()")
         allowed = ", ".join(self.config.task.possible_actions)
         raise ActionError(f"{who}{ACTION_NAMES[action_id(action)]} is not in TASK.POSSIBLE_ACTIONS ({allowed})")
+
+
+def make_task(
+    config: Config, scenes_dir: str | os.PathLike[str] | None, num_agents: int = 1, num_threads: int = 1
+) -> VLNTask:
+    """Build the task over the simulator that a config names.
+
+    Args:
+        config: The task's settings.
+        scenes_dir: The folder of scenes. An external simulator may need none.
+        num_agents: How many episodes can run at once.
+        num_threads: How many threads render.
+    """
+    return VLNTask(config, make_backend(config, scenes_dir, num_agents, num_threads))
 
 
 def _rules(config: Config) -> np.ndarray:

@@ -109,10 +109,10 @@ def _check_scene(runner: EpisodeRunner, scene_id: str) -> list[Problem]:
 
 def _check_episode(runner: EpisodeRunner, episode: VLNEpisode) -> Iterator[Problem]:
     try:
-        obstacle = runner.obstacle(episode)
+        failure = runner.expert_failure(episode)
     except EpisodeError as error:
-        obstacle = str(error)
-    if obstacle == NOT_NAVIGABLE:
+        failure = str(error)
+    if failure == NOT_NAVIGABLE:
         hint = swap_hint(runner.task.backend, episode.scene_id, episode.start_position)
         yield Problem("start not navigable", f"{episode.episode_key}: start_position {episode.start_position}{hint}")
         return
@@ -126,5 +126,5 @@ def _check_episode(runner: EpisodeRunner, episode: VLNEpisode) -> Iterator[Probl
         where = "the goal" if first == len(route) - 1 else f"point {first} of the route"
         hint = swap_hint(runner.task.backend, episode.scene_id, route[first])
         yield Problem("route leaves the imagery", f"{episode.episode_key}: {where} is not navigable{hint}")
-    if obstacle:
-        yield Problem("expert cannot finish", f"{episode.episode_key}: {obstacle}")
+    if failure:
+        yield Problem("expert cannot finish", f"{episode.episode_key}: {failure}")
