@@ -1,17 +1,20 @@
 """`satnav-gym generate`."""
 
 import msgspec
+from hydra.core.hydra_config import HydraConfig
 
 from satnav_gym.cli.display import progress, say
 from satnav_gym.cli.job import Job
-from satnav_gym.worlds import generate
+from satnav_gym.config.validation import SECTION_NAMES
+from satnav_gym.errors import ConfigError
+from satnav_gym.worlds.generation import DEFAULT_TOWNS, RECORDED_SETTINGS, generate
 
 
 class Options(msgspec.Struct):
     scene: str | None
     features: str | None
     episodes: int
-    towns: int
+    towns: int | None
     families: list[str] | str | None
     seed: int
     altitude: float
@@ -19,6 +22,7 @@ class Options(msgspec.Struct):
 
 def run(job: Job) -> None:
     options, folder, done = job.options(Options), job.output_dir(), 0
+    _check_task_keys()
     with progress("Episodes") as show_progress:
 
         def on_progress(count: int) -> None:
@@ -26,7 +30,16 @@ def run(job: Job) -> None:
             show_progress(done := done + count, options.episodes)
 
         if options.scene is None:
-            say(f"Drawing {options.towns} town(s), at about 10 s each")
+            say(f"Drawing {options.towns or DEFAULT_TOWNS} town(s), at about 10 s each")
         counts = generate(folder, config=job.task_config(), on_progress=on_progress, **msgspec.structs.asdict(options))
-    say(f"Wrote {', '.join(f'{count:,} {split}' for split, count in counts.items())} episodes. To fly them:")
+    say(f"Wrote {', '.join(f'{count:,} {split}' for split, count in counts.items())} episodes. To use them:")
     say(f'  gym.make("SatNav-v0", config={str(folder / "task.yaml")!r})')
+
+
+def _check_task_keys() -> None:
+    """Raise an error for a task setting on the command line that `task.yaml` would not record."""
+    recorded = [f"{section}.{key}" for section, keys in RECORDED_SETTINGS.items() for key in keys]
+    for override in HydraConfig.get().overrides.task:
+        key = override.lstrip("+~").partition("=")[0]
+        if key.partition(".")[0] in SECTION_NAMES and ".".join(key.split(".")[:2]) not in recorded:
+            raise ConfigError(f"{key} has no effect on generate, which uses only {', '.join(recorded)}")

@@ -1,8 +1,8 @@
-"""Datasets whose instructions are true of their pictures, over the user's imagery or over seeded towns.
+"""Generating datasets, over the user's imagery or over seeded towns.
 
-Map `features` come from `osm`, or from a `town`, which `painting` turns into a picture. `routes` finds
-flights over them, `wording` describes those, `proving` has the expert fly them, and `dealing` shares them
-among the splits.
+A map's `features` come from the user's files (`maps`) or from a drawn `town`. `routes` finds routes over them,
+`instructions` puts each route into words, `expert_check` keeps those that the expert can fly, and `splits` divides
+them among the splits.
 """
 
 from satnav_gym.worlds.generation import generate

@@ -1,4 +1,4 @@
-"""What is on a map, with no word on how it is painted.
+"""The features of a map: roads, waterways, areas and landmarks.
 
 Geometry is in ground metres east and north of the scene's centre.
 """
@@ -14,8 +14,8 @@ from satnav_gym import geo
 
 
 @dataclass(frozen=True)
-class Frame:
-    """Where a map lies on Earth. It fits in a square of `side_m`."""
+class LocalPlane:
+    """A map's coordinates: the Mercator plane, in ground metres from a centre. The map fits in a `side_m` square."""
 
     centre_lon: float
     centre_lat: float
@@ -36,27 +36,24 @@ class Frame:
         x_merc, y_merc, scale = self._centre_merc
         return x_merc + scale * east_m, y_merc + scale * north_m
 
-    def drift_at(self, north_m: float) -> float:
-        """Map metres per true metre, for the legs whose length an instruction states exactly."""
+    def scale_at(self, north_m: float) -> float:
+        """FeatureMap metres per true metre, for the legs whose length an instruction states exactly."""
         return geo.mercator_scale(self.to_mercator(0.0, north_m)[1]) / self._centre_merc[2]
 
-    def to_lon_lat(self, east_m: np.ndarray, north_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        x_merc, y_merc = self.to_mercator(east_m, north_m)
-        lat = np.arctan(np.sinh(y_merc / geo.MERCATOR_RADIUS_M))
-        return np.degrees(x_merc / geo.MERCATOR_RADIUS_M), np.degrees(lat)
+    def to_lon_lat(self, east_m: float, north_m: float) -> tuple[float, float]:
+        return geo.to_lon_lat(*self.to_mercator(east_m, north_m))
 
     def positions(self, points: np.ndarray, altitude_m: float) -> np.ndarray:
         """Complex points, east + i north, as rows of [lon, lat, alt] that are rounded to a millimetre."""
         positions = np.full((len(points), 3), altitude_m)
-        positions[:, 0], positions[:, 1] = self.to_lon_lat(points.real, points.imag)
-        positions[:, :2] = positions[:, :2].round(8)
+        lon_lat = map(geo.to_lon_lat, *(axis.tolist() for axis in self.to_mercator(points.real, points.imag)))
+        positions[:, :2] = np.round(list(lon_lat), 8)
         return positions
 
     def from_lon_lat(self, lon_lat: np.ndarray) -> np.ndarray:
         """Rows of longitude and latitude as rows of metres east and north."""
-        lon, lat = np.radians(lon_lat).T
         *centre_merc, scale = self._centre_merc
-        return (geo.MERCATOR_RADIUS_M * np.column_stack([lon, np.arcsinh(np.tan(lat))]) - centre_merc) / scale
+        return np.subtract([geo.to_mercator(lon, lat) for lon, lat in lon_lat.tolist()], centre_merc) / scale
 
 
 @dataclass(frozen=True)
@@ -109,11 +106,11 @@ class Tree:
 
 
 @dataclass(frozen=True)
-class Map:
+class FeatureMap:
     """Routes use the ways, areas and landmarks. Houses and trees are scenery."""
 
     name: str
-    frame: Frame
+    plane: LocalPlane
     ways: tuple[Way, ...] = ()
     areas: tuple[Area, ...] = ()
     landmarks: tuple[Landmark, ...] = ()

@@ -17,22 +17,24 @@ from satnav_gym.episodes.parsing import MAX_ALTITUDE_M
 from satnav_gym.episodes.scene_files import SCENE_SUFFIXES, SceneFolder
 from satnav_gym.errors import ConfigError, EpisodeError, MissingFileError
 from satnav_gym.worlds import output
-from satnav_gym.worlds.airspace import frame_of
-from satnav_gym.worlds.dealing import DIRECTIONS, MAP_FAMILIES, ORIGINS, Deck, Group, deal
-from satnav_gym.worlds.features import Map
-from satnav_gym.worlds.osm import read_map
-from satnav_gym.worlds.painting import paint
-from satnav_gym.worlds.proving import Episode, Prover
-from satnav_gym.worlds.sampling import take_turns
-from satnav_gym.worlds.town import lay_out_town
+from satnav_gym.worlds.dataset_folder import SCENES, new_dataset, new_file
+from satnav_gym.worlds.expert_check import Episode, ExpertCheck
+from satnav_gym.worlds.features import FeatureMap
+from satnav_gym.worlds.maps.osm import read_map
+from satnav_gym.worlds.sampling import round_robin
+from satnav_gym.worlds.scene_limits import measure_limits, plane_of
+from satnav_gym.worlds.splits import DIRECTIONS, MAP_FAMILIES, START_AREAS, EpisodePool, Group, fill_splits
+from satnav_gym.worlds.town.layout import lay_out_town
+from satnav_gym.worlds.town.painting import paint
 
 PathLike = str | os.PathLike[str]
-Hands = dict[str, Iterator[Group]]
+SplitGroups = dict[str, Iterator[Group]]
 
+DEFAULT_TOWNS = 3
 TOWN_SIDE_PX = 3072
 VALIDATION_SHARE = 0.1
 UNSEEN_TOWN_SHARE = 0.2
-PROVED_SETTINGS = {
+RECORDED_SETTINGS = {
     "ENVIRONMENT": ("MAX_EPISODE_STEPS",),
     "SIMULATOR": ("FORWARD_STEP_SIZE", "TURN_ANGLE", "RGB_SENSOR"),
     "TASK": ("SUCCESS_DISTANCE", "POSSIBLE_ACTIONS", "EXPERT"),
@@ -45,7 +47,7 @@ def generate(
     episodes: int = 500,
     scene: PathLike | None = None,
     features: PathLike | None = None,
-    towns: int = 3,
+    towns: int | None = None,
     families: Sequence[str] | None = None,
     seed: int = 0,
     altitude: float = 50.0,
@@ -59,6 +61,9 @@ def generate(
     picks the kinds of route, `config` holds the settings that the expert flies under, and `on_progress(n)` is
     called as `n` more episodes are done.
     """
+    if towns is not None and scene is not None:
+        raise ConfigError("towns has no effect with scene, since no town is drawn; give only one of them")
+    towns = DEFAULT_TOWNS if towns is None else towns
     _check_arguments(episodes, towns, seed, altitude)
     if features is not None and scene is None:
         raise ConfigError("features needs scene, the imagery that the map describes")
@@ -66,19 +71,19 @@ def generate(
     scene_path = None if scene is None else _path("scene", scene)
     features_path = None if features is None else _path("features", features)
     families = _families(families, has_map=scene is None or features is not None)
-    settings = _proved_settings(read_config(config), has_directions=DIRECTIONS in families)
+    settings = _recorded_settings(read_config(config), has_directions=DIRECTIONS in families)
     scenes_dir = scene_path.parent.resolve() if scene_path else None
 
     with (
-        output.new_dataset(folder),
-        closing(Prover(read_config(settings), scenes_dir or folder / output.SCENES)) as prover,
+        new_dataset(folder),
+        closing(ExpertCheck(read_config(settings), scenes_dir or folder / SCENES)) as check,
     ):
         if scene_path:
-            hands = _over_scene(scene_path, features_path, prover, families, float(altitude), int(seed))
+            groups = _over_scene(scene_path, features_path, check, families, float(altitude), int(seed))
         else:
-            hands = _over_towns(folder / output.SCENES, int(towns), prover, families, float(altitude), int(seed))
-        dealt = deal(hands, _quotas(int(episodes), list(hands)))
-        counts = output.write_episodes(folder, _reporting(dealt, on_progress))
+            groups = _over_towns(folder, int(towns), check, families, float(altitude), int(seed))
+        assigned = fill_splits(groups, _quotas(int(episodes), list(groups)))
+        counts = output.write_episodes(folder, _reporting(assigned, on_progress))
         if (total := sum(counts.values())) < episodes:
             raise EpisodeError(_shortfall(total, episodes, scene_path, features_path))
         output.write_task(folder, settings, scenes_dir)
@@ -96,7 +101,7 @@ def _check_arguments(episodes: object, towns: object, seed: object, altitude: An
 def _families(given: Sequence[str] | None, has_map: bool) -> Sequence[str]:
     if given is None:
         return MAP_FAMILIES if has_map else [DIRECTIONS]
-    choices = {name.lower(): name for name in (ORIGINS if has_map else [DIRECTIONS])}
+    choices = {name.lower(): name for name in (START_AREAS if has_map else [DIRECTIONS])}
     names = [str(name).strip().lower() for name in ([given] if isinstance(given, str) else given)]
     if not names or set(names) - choices.keys():
         where = "" if has_map else " for a scene without features"
@@ -110,12 +115,12 @@ def _path(name: str, value: object) -> Path:
     return Path(value).expanduser().absolute()
 
 
-def _proved_settings(config: Config, has_directions: bool) -> dict[str, Any]:
+def _recorded_settings(config: Config, has_directions: bool) -> dict[str, Any]:
     """The settings that decide whether the expert succeeds, in their YAML form."""
     if missing := [name for name in ACTION_NAMES if name not in config.task.possible_actions]:
         raise ConfigError(f"TASK.POSSIBLE_ACTIONS lacks {', '.join(missing)}, which the expert needs")
     tree = plain(config)
-    settings = {section: {key: tree[section][key] for key in keys} for section, keys in PROVED_SETTINGS.items()}
+    settings = {section: {key: tree[section][key] for key in keys} for section, keys in RECORDED_SETTINGS.items()}
     camera = settings["SIMULATOR"]["RGB_SENSOR"]
     if config.simulator.rgb_sensor == RgbSensor(hfov=camera["HFOV"]):
         del camera["WIDTH"], camera["HEIGHT"]  # any square picture covers the same ground, and a model brings its own
@@ -127,13 +132,14 @@ def _proved_settings(config: Config, has_directions: bool) -> dict[str, Any]:
 
 
 def _over_scene(
-    scene: Path, features: Path | None, prover: Prover, families: Sequence[str], altitude_m: float, seed: int
-) -> Hands:
+    scene: Path, features: Path | None, check: ExpertCheck, families: Sequence[str], altitude_m: float, seed: int
+) -> SplitGroups:
     name = _scene_id(scene)
-    frame = frame_of(prover.simulator.scene(bare_scene_id(name)).grid)
-    chart = read_map(features, name, frame) if features else Map(name, frame)
-    deck = Deck(chart, prover, altitude_m, seed, is_sparse=True, families=families)
-    return {"train": deck.hand(), "val_seen": deck.hand()}
+    plane = plane_of(check.simulator.scene(bare_scene_id(name)).grid)
+    feature_map = read_map(features, name, plane) if features else FeatureMap(name, plane)
+    limits = measure_limits(feature_map, check.simulator, check.config, altitude_m, is_real_map=True)
+    pool = EpisodePool(feature_map, limits, check, seed, families)
+    return {"train": pool.groups(), "val_seen": pool.groups()}
 
 
 def _scene_id(scene: Path) -> str:
@@ -153,21 +159,21 @@ def _scene_id(scene: Path) -> str:
 
 
 def _over_towns(
-    scenes_dir: Path, count: int, prover: Prover, families: Sequence[str], altitude_m: float, seed: int
-) -> Hands:
-    decks = []
+    folder: Path, count: int, check: ExpertCheck, families: Sequence[str], altitude_m: float, seed: int
+) -> SplitGroups:
+    pools = []
     for index in range(count):
         town_seed = Random(f"{seed} town {index}").getrandbits(32)
-        # Side by side in the open Atlantic, so as to be nobody's towns.
+        # Side by side in the open Atlantic, where no real town is.
         row, column = divmod(index, 100)
         town = lay_out_town(f"Town-{seed}-{index + 1}", -20 - column / 50, 47 - row / 50, town_seed)
-        output.write_scene(scenes_dir / f"{town.name}.tif", paint(town, TOWN_SIDE_PX, town_seed), town.frame)
-        decks.append(
-            Deck(replace(town, houses=(), trees=()), prover, altitude_m, town_seed, is_sparse=False, families=families)
-        )
+        with new_file(folder, f"{SCENES}/{town.name}.tif") as path:
+            output.write_scene(path, paint(town, TOWN_SIDE_PX, town_seed), town.plane)
+        limits = measure_limits(town, check.simulator, check.config, altitude_m, is_real_map=False)
+        pools.append(EpisodePool(replace(town, houses=(), trees=()), limits, check, town_seed, families))
     seen = count - max(1, round(count * UNSEEN_TOWN_SHARE)) if count > 1 else 1
-    by_split = {"train": decks[:seen], "val_seen": decks[:seen], "val_unseen": decks[seen:]}
-    return {split: take_turns([deck.hand() for deck in own]) for split, own in by_split.items() if own}
+    by_split = {"train": pools[:seen], "val_seen": pools[:seen], "val_unseen": pools[seen:]}
+    return {split: round_robin([pool.groups() for pool in own]) for split, own in by_split.items() if own}
 
 
 def _quotas(episodes: int, splits: list[str]) -> dict[str, int]:
@@ -181,9 +187,9 @@ def _quotas(episodes: int, splits: list[str]) -> dict[str, int]:
 
 
 def _reporting(
-    dealt: Iterator[tuple[str, Episode]], on_progress: Callable[[int], object] | None
+    assigned: Iterator[tuple[str, Episode]], on_progress: Callable[[int], object] | None
 ) -> Iterator[tuple[str, Episode]]:
-    for item in dealt:
+    for item in assigned:
         yield item
         if on_progress:
             on_progress(1)

@@ -1,9 +1,8 @@
 """The files of a generated dataset."""
 
-import shutil
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -15,43 +14,21 @@ from rasterio.transform import Affine
 
 from satnav_gym._runtime.files import replacing
 from satnav_gym.config.loading import as_literal
-from satnav_gym.errors import ConfigError
-from satnav_gym.worlds.features import Frame
-from satnav_gym.worlds.proving import Episode
+from satnav_gym.worlds.dataset_folder import EPISODES, SCENES, TASK, new_file
+from satnav_gym.worlds.expert_check import Episode
+from satnav_gym.worlds.features import LocalPlane
 
-EPISODES, SCENES, TASK = "episodes", "scenes", "task.yaml"
 JPEG_QUALITY = 88
 
 
-@contextmanager
-def new_dataset(folder: Path) -> Iterator[None]:
-    """Claim an empty or new folder. If the block fails, leave it as it was."""
-    try:
-        existed = folder.exists()
-        if existed and (not folder.is_dir() or any(folder.iterdir())):
-            raise ConfigError(f"output_dir {folder} is in use; name a new or empty folder")
-        (folder / EPISODES).mkdir(parents=True)  # fails for the second of two runs into one folder
-    except OSError as error:
-        raise ConfigError(f"output_dir {folder} cannot be written to: {error}") from None
-    try:
-        yield
-    except BaseException:
-        for part in (EPISODES, SCENES):
-            shutil.rmtree(folder / part, ignore_errors=True)
-        if not existed:
-            with suppress(OSError):
-                folder.rmdir()
-        raise
-
-
 def write_episodes(folder: Path, episodes: Iterable[tuple[str, Episode]]) -> dict[str, int]:
-    """Number episodes and stream each to its split's file. One to a line keeps diffs readable."""
+    """Number the episodes, and write each to its split's file, one to a line. Returns each split's size."""
     counts = Counter[str]()
     files: dict[str, BinaryIO] = {}
     with ExitStack() as stack:
         for number, (split, episode) in enumerate(episodes):
             if split not in files:
-                path = stack.enter_context(replacing(folder / EPISODES / f"{split}.json"))
+                path = stack.enter_context(new_file(folder, f"{EPISODES}/{split}.json"))
                 files[split] = stack.enter_context(path.open("wb"))
             line = msgspec.json.encode({"episode_id": number, "trajectory_id": number} | episode)
             files[split].write((b",\n" if counts[split] else b'{"episodes": [\n') + line)
@@ -62,7 +39,7 @@ def write_episodes(folder: Path, episodes: Iterable[tuple[str, Episode]]) -> dic
 
 
 def write_task(folder: Path, settings: dict[str, Any], scenes_dir: Path | None) -> None:
-    """`scenes_dir` holds the user's scene. Without it, the scenes are the dataset's own."""
+    """Write `task.yaml`, which marks the dataset as finished. Without `scenes_dir`, the dataset holds its scenes."""
     dataset = {
         "SPLIT": "train",
         "DATA_PATH": f"${{satnav.here:{EPISODES}}}/{{split}}.json",
@@ -73,10 +50,11 @@ def write_task(folder: Path, settings: dict[str, Any], scenes_dir: Path | None) 
         path.write_text(f"# The expert solved every episode under these settings.\n{text}", encoding="utf-8")
 
 
-def write_scene(path: Path, picture: np.ndarray, frame: Frame) -> None:
+def write_scene(path: Path, picture: np.ndarray, plane: LocalPlane) -> None:
+    """Write a square picture of the whole plane as a GeoTIFF."""
     side_px = len(picture)
-    west_merc, north_merc = frame.to_mercator(-frame.side_m / 2, frame.side_m / 2)
-    east_merc, _ = frame.to_mercator(frame.side_m / 2, 0)
+    west_merc, north_merc = plane.to_mercator(-plane.side_m / 2, plane.side_m / 2)
+    east_merc, _ = plane.to_mercator(plane.side_m / 2, 0)
     pixel_merc = (east_merc - west_merc) / side_px
     path.parent.mkdir(parents=True, exist_ok=True)
     with rasterio.open(

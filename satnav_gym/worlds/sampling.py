@@ -12,15 +12,15 @@ def shuffled(items: Sequence[T], rng: Random) -> list[T]:
     return rng.sample(items, len(items))
 
 
-def fork(rng: Random) -> Random:
+def child_rng(rng: Random) -> Random:
     """An origin's own generator, so that its routes do not depend on which split takes it."""
     return Random(rng.getrandbits(64))
 
 
-def take_turns(sources: Iterable[Iterator[T]]) -> Iterator[T]:
+def round_robin(sources: Iterable[Iterator[T]]) -> Iterator[T]:
     """One item from each source in turn, until all are empty. A source is opened only when its turn comes.
 
-    >>> "".join(take_turns(map(iter, ["ab", "", "cde"])))
+    >>> "".join(round_robin(map(iter, ["ab", "", "cde"])))
     'acbde'
     """
     unopened, opened = iter(sources), deque[Iterator[T]]()
@@ -30,9 +30,9 @@ def take_turns(sources: Iterable[Iterator[T]]) -> Iterator[T]:
             yield item
 
 
-def varied(items: Sequence[T], kind_of: Callable[[T], Hashable], rng: Random) -> Iterator[T]:
+def shuffled_by_kind(items: Sequence[T], kind_of: Callable[[T], Hashable], rng: Random) -> Iterator[T]:
     """Shuffled, with the kinds taking turns, so that a rare kind comes as early as a common one."""
     by_kind = defaultdict(list)
     for item in shuffled(items, rng):
         by_kind[kind_of(item)].append(item)
-    return take_turns(map(iter, by_kind.values()))
+    return round_robin(map(iter, by_kind.values()))

@@ -13,9 +13,9 @@ from pyproj import Geod, Transformer
 from rasterio.enums import Compression
 
 from satnav_gym.worlds.bundle import bundled_episodes, bundled_town
-from satnav_gym.worlds.features import Area, Frame, Map
+from satnav_gym.worlds.features import Area, FeatureMap, LocalPlane
 from satnav_gym.worlds.output import write_episodes, write_scene
-from satnav_gym.worlds.painting import paint
+from satnav_gym.worlds.town.painting import paint
 
 SPHERE = Geod(a=6_371_000, f=0)
 MERCATOR = Transformer.from_crs("EPSG:4326", "EPSG:3857", always_xy=True)
@@ -109,10 +109,10 @@ def test_routes_run_from_start_to_goal_in_even_steps(episodes):
 
 def test_a_feature_is_painted_at_its_place_on_earth(tmp_path):
     pond = Area("pond", shapely.Point(50, 30).buffer(12))
-    town = Map("Pond", Frame(10, 60, 200), ways=(), areas=(pond,), landmarks=())
+    town = FeatureMap("Pond", LocalPlane(10, 60, 200), ways=(), areas=(pond,), landmarks=())
     picture = paint(town, 256, seed=0)
     assert np.array_equal(picture, paint(town, 256, seed=0))
-    write_scene(tmp_path / "pond.tif", picture, town.frame)
+    write_scene(tmp_path / "pond.tif", picture, town.plane)
     with rasterio.open(tmp_path / "pond.tif") as scene:
         _, green, blue = scene.read()
         x_merc, y_merc = scene.xy(*np.argwhere(blue > green).mean(axis=0))

@@ -1,4 +1,4 @@
-"""What holds of a generated dataset in every mode, and what `generate` refuses."""
+"""What holds of a generated dataset in every mode, and which arguments are errors."""
 
 import re
 from collections import defaultdict
@@ -187,23 +187,6 @@ def test_settings_that_allow_no_route_end_the_search_of_a_large_scene(config, tm
         generate(tmp_path / "out", scene=village.write_raster(tmp_path / "county.tif", 20_000), config=config)
 
 
-def test_a_used_folder_is_refused_and_untouched(photo, tmp_path):
-    (tmp_path / "notes.txt").write_text("mine")
-    for used in (tmp_path, tmp_path / "notes.txt"):
-        with pytest.raises(ConfigError, match="is in use"):
-            generate(used, scene=photo)
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
-
-
-def test_an_interrupted_run_leaves_its_folder_empty(photo, tmp_path):
-    def interrupt(_):
-        raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        generate(tmp_path, scene=photo, on_progress=interrupt)
-    assert list(tmp_path.iterdir()) == []
-
-
 @pytest.mark.parametrize(
     ("arguments", "error", "words"),
     [
@@ -214,6 +197,7 @@ def test_an_interrupted_run_leaves_its_folder_empty(photo, tmp_path):
         ({"altitude": float("nan")}, ConfigError, "altitude must be"),
         ({"altitude": -5}, ConfigError, "altitude must be"),
         ({"features": "map.geojson"}, ConfigError, "features needs scene"),
+        ({"towns": 2, "scene": "photo.tif"}, ConfigError, "towns has no effect with scene"),
         ({"config": {"TASK": {"POSSIBLE_ACTIONS": ["STOP"]}}}, ConfigError, "lacks MOVE_FORWARD"),
         ({"scene": 7}, ConfigError, "scene must be a path"),
         ({"scene": "absent.tif"}, MissingFileError, "absent.tif"),

@@ -1,1 +1,1 @@
-"""Flights over any map's features, each with the facts that its instruction may state."""
+"""Routes over a map's features, each with the facts that its instruction states."""

@@ -1,4 +1,4 @@
-"""Approach routes: a short flight to the named one of the landmarks in view. They suit reinforcement learning."""
+"""Approach routes: a short flight to one of two landmarks in view, for reinforcement learning."""
 
 import math
 from collections.abc import Iterator
@@ -7,50 +7,53 @@ from random import Random
 import numpy as np
 from shapely import Point
 
-from satnav_gym.worlds.features import Map
+from satnav_gym.worlds.features import FeatureMap
+from satnav_gym.worlds.routes.landmark_index import LandmarkIndex
 from satnav_gym.worlds.routes.limits import APPROACH, Limits
-from satnav_gym.worlds.routes.route import Cue, Fan, Origin, Route, turned
-from satnav_gym.worlds.routes.sights import Sights
-from satnav_gym.worlds.sampling import fork, shuffled
+from satnav_gym.worlds.routes.route import Cue, Route, StartArea, StartRoutes, turned
+from satnav_gym.worlds.sampling import child_rng, shuffled
 
 FAMILY = APPROACH
 STARTS_PER_PAIR = 200
-MOST_NEIGHBOURS = 8  # a city centre has hundreds
-_REACH_PER_SIGHT = 1.7  # into the corners of the picture
+MAX_NEIGHBOURS = 8  # a city centre has hundreds
+_REACH_PER_RANGE = 1.7  # into the corners of the picture
 
 
-def origins(chart: Map, limits: Limits, rng: Random) -> Iterator[Origin]:
-    """An origin is a pair of landmarks that one picture can hold."""
-    sights, reach_m = Sights(chart.landmarks, limits.sight_m), _REACH_PER_SIGHT * limits.sight_m
+def start_areas(feature_map: FeatureMap, limits: Limits, rng: Random) -> Iterator[StartArea]:
+    """A start area is a pair of landmarks that one picture can hold."""
+    landmarks, reach_m = (
+        LandmarkIndex(feature_map.landmarks, limits.landmark_range_m),
+        _REACH_PER_RANGE * limits.landmark_range_m,
+    )
     pairs = [
         (one, other)
-        for one, centre in enumerate(sights.centres)
-        for other in [each for each in sights.within(_point(centre), 2 * reach_m) if each > one][:MOST_NEIGHBOURS]
-        if abs(centre - sights.centres[other]) > limits.goal_gap_m(FAMILY)
+        for one, centre in enumerate(landmarks.centres)
+        for other in [each for each in landmarks.within(_point(centre), 2 * reach_m) if each > one][:MAX_NEIGHBOURS]
+        if abs(centre - landmarks.centres[other]) > limits.goal_gap_m(FAMILY)
     ]
     for pair in shuffled(pairs, rng):
-        yield _origin(pair, sights, limits, fork(rng))
+        yield _start_area(pair, landmarks, limits, child_rng(rng))
 
 
-def _origin(pair: tuple[int, int], sights: Sights, limits: Limits, rng: Random) -> Origin:
+def _start_area(pair: tuple[int, int], landmarks: LandmarkIndex, limits: Limits, rng: Random) -> StartArea:
     """Starts at any heading, with both in the picture, so that only the instruction tells which is the goal."""
-    centres = [sights.centres[landmark] for landmark in pair]
+    centres = [landmarks.centres[landmark] for landmark in pair]
     for _ in range(STARTS_PER_PAIR):
-        start = sum(centres) / 2 + turned(limits.sight_m * math.sqrt(rng.random()), 360 * rng.random())
+        start = sum(centres) / 2 + turned(limits.landmark_range_m * math.sqrt(rng.random()), 360 * rng.random())
         facing = turned(1j, 360 * rng.random())
         if all(
-            limits.shows((centre - start) / facing) and limits.admits(FAMILY, _path(start, centre))
+            limits.shows((centre - start) / facing) and limits.allows(FAMILY, _path(start, centre))
             for centre in centres
         ):
-            in_view = sights.within(_point(start), _REACH_PER_SIGHT * limits.sight_m + limits.half_view_m)
-            if not any(sights.has_namesake(landmark, in_view) for landmark in pair):
-                yield _fan(start, facing, shuffled(pair, rng), sights)
+            in_view = landmarks.within(_point(start), _REACH_PER_RANGE * limits.landmark_range_m + limits.half_view_m)
+            if not any(landmarks.has_lookalike(landmark, in_view) for landmark in pair):
+                yield _routes_from(start, facing, shuffled(pair, rng), landmarks)
 
 
-def _fan(start: complex, facing: complex, landmarks: list[int], sights: Sights) -> Fan:
-    for landmark in landmarks:
-        cue = Cue("approach", {"landmark": sights.names[landmark]})
-        yield Route("in_view", facing, _path(start, sights.centres[landmark]), [], [cue])
+def _routes_from(start: complex, facing: complex, goals: list[int], landmarks: LandmarkIndex) -> StartRoutes:
+    for landmark in goals:
+        cue = Cue("approach", {"landmark": landmarks.names[landmark]})
+        yield Route("in_view", facing, _path(start, landmarks.centres[landmark]), [], [cue])
 
 
 def _path(start: complex, goal: complex) -> np.ndarray:

@@ -7,42 +7,44 @@ from random import Random
 
 import numpy as np
 
-from satnav_gym.worlds.features import Frame, Map
+from satnav_gym.worlds.features import FeatureMap, LocalPlane
 from satnav_gym.worlds.routes.limits import Limits
-from satnav_gym.worlds.routes.route import Cue, Fan, Origin, Route, side_of, straight_path, turned
-from satnav_gym.worlds.sampling import fork, shuffled
+from satnav_gym.worlds.routes.route import Cue, Route, StartArea, StartRoutes, side_of, straight_path, turned
+from satnav_gym.worlds.sampling import child_rng, shuffled
 
 FAMILY = "Directions"
 SUBTYPES = {1: "one_turn", 2: "two_turn", 3: "three_turn"}
-ORIGIN_SPACING_M = 45.0
-MOST_ORIGINS = 250_000
+START_AREA_SPACING_M = 45.0
+MAX_START_AREAS = 250_000
 HEADINGS_DEG = range(0, 360, 3)
 DRAWS_PER_START = 60
 LONGEST_LEG_M = 200.0
 
 
-def origins(chart: Map, limits: Limits, rng: Random) -> Iterator[Origin]:
-    """An origin is a point of a square lattice, with a start at each heading."""
-    from_centre = chain.from_iterable(_origin(0j, chart.frame, limits, fork(rng)))
-    if not any(limits.admits(FAMILY, route.path) for route in from_centre):
+def start_areas(feature_map: FeatureMap, limits: Limits, rng: Random) -> Iterator[StartArea]:
+    """A start area is a point of a square lattice, with a start at each heading."""
+    from_centre = chain.from_iterable(_start_area(0j, feature_map.plane, limits, child_rng(rng)))
+    if not any(limits.allows(FAMILY, route.path) for route in from_centre):
         return  # no other point has more room, and a large scene has too many to try
-    east_m, north_m = limits.airspace_m
-    spacing_m = max(min(ORIGIN_SPACING_M, limits.room_m / 2), math.sqrt(4 * east_m * north_m / MOST_ORIGINS))
-    ticks_m = (spacing_m * np.arange(-(m // spacing_m), m // spacing_m + 1) for m in limits.airspace_m)
+    east_m, north_m = limits.half_extent_m
+    spacing_m = max(
+        min(START_AREA_SPACING_M, limits.free_radius_m / 2), math.sqrt(4 * east_m * north_m / MAX_START_AREAS)
+    )
+    ticks_m = (spacing_m * np.arange(-(m // spacing_m), m // spacing_m + 1) for m in limits.half_extent_m)
     for point in shuffled([complex(*point) for point in product(*ticks_m)], rng):
         if limits.is_navigable(point):
-            yield _origin(point, chart.frame, limits, fork(rng))
+            yield _start_area(point, feature_map.plane, limits, child_rng(rng))
 
 
-def _origin(start: complex, frame: Frame, limits: Limits, rng: Random) -> Origin:
+def _start_area(start: complex, plane: LocalPlane, limits: Limits, rng: Random) -> StartArea:
     for heading_deg in shuffled(HEADINGS_DEG, rng):
-        yield _fan(start, turned(1j, heading_deg), frame.drift_at(start.imag), limits, rng)
+        yield _routes_from(start, turned(1j, heading_deg), plane.scale_at(start.imag), limits, rng)
 
 
-def _fan(start: complex, facing: complex, drift: float, limits: Limits, rng: Random) -> Fan:
-    """Whole steps and whole turning actions, so that the instruction can be flown to the letter."""
+def _routes_from(start: complex, facing: complex, scale: float, limits: Limits, rng: Random) -> StartRoutes:
+    """Routes of whole steps and whole turning actions, so that an agent can do exactly what the instruction says."""
     angles_deg = limits.turn_angles_deg()
-    most_strides = max(2, int(min(LONGEST_LEG_M, 1.5 * limits.room_m, limits.longest_m / 2) / limits.stride_m))
+    most_strides = max(2, int(min(LONGEST_LEG_M, 1.5 * limits.free_radius_m, limits.longest_m / 2) / limits.stride_m))
     drawn = set()
     for _ in range(DRAWS_PER_START if angles_deg else 0):
         turns = rng.randint(1, len(SUBTYPES))
@@ -53,12 +55,12 @@ def _fan(start: complex, facing: complex, drift: float, limits: Limits, rng: Ran
                 direction = turned(direction, angle_deg)
                 cues.append(Cue("turn_here", {"side": side_of(angle_deg), "degrees": abs(angle_deg)}))
             length_m = limits.stride_m * rng.randint(1 + most_strides // 4, most_strides)
-            corners.append(corners[-1] + direction * length_m * drift)
+            corners.append(corners[-1] + direction * length_m * scale)
             cues.append(Cue("go", {"metres": length_m}))
-            if not limits.is_in_airspace(corners[-1]):
+            if not limits.is_in_bounds(corners[-1]):
                 break
         else:
             if tuple(corners) not in drawn:
                 drawn.add(tuple(corners))
-                path = straight_path(corners, limits.stride_m * drift)
+                path = straight_path(corners, limits.stride_m * scale)
                 yield Route(SUBTYPES[turns], facing, *path, [*cues, Cue("stop_here")])

@@ -1,4 +1,4 @@
-"""What the drone, its camera and the scene allow of a route."""
+"""The limits that the drone, its camera and the scene put on a route."""
 
 import math
 from collections.abc import Callable
@@ -12,10 +12,10 @@ from satnav_gym.config.schema import radius_for
 from satnav_gym.render.camera import Camera
 from satnav_gym.worlds.routes.route import POINT_SPACING_M
 
-# The benchmark's routes are 200 to 600 m long. These leave a little, as the task measures on a sphere.
+# The benchmark's routes are 200 to 600 m long. These leave a margin, because the task measures on a sphere.
 SHORTEST_M, LONGEST_M = 202.0, 598.0
-SHORTEST_ON_SPARSE_MAP_M = 80.0
-FARTHEST_SIGHT_M = 60.0
+SHORTEST_ON_REAL_MAP_M = 80.0
+MAX_LANDMARK_RANGE_M = 60.0
 APPROACH = "Approach"
 
 
@@ -23,10 +23,10 @@ APPROACH = "Approach"
 class Limits:
     config: Config
     altitude_m: float
-    airspace_m: tuple[float, float]  # how far east or west, and north or south, of the centre a route may go
+    half_extent_m: tuple[float, float]  # how far east or west, and north or south, of the centre a route may go
     is_navigable: Callable[[complex], bool]  # also knows of a no-data collar, but is slower
-    room_m: float  # the radius of the widest circle that can be flown in
-    is_sparse: bool  # unlike a town, a user's map was not laid out with a landmark wherever one is needed
+    free_radius_m: float  # the radius of the widest circle that can be flown in
+    is_real_map: bool  # unlike a town, a user's map was not laid out with a landmark wherever one is needed
 
     @cached_property
     def step_m(self) -> float:
@@ -39,24 +39,24 @@ class Limits:
 
     @cached_property
     def longest_m(self) -> float:
-        """Leaves a third of the step cap for turning."""
+        """The greatest length of a route, which leaves a third of the step cap for turning."""
         return min(LONGEST_M, self.step_m * self.config.environment.max_episode_steps * 2 / 3)
 
     @cached_property
     def shortest_m(self) -> float:
-        wanted_m = SHORTEST_ON_SPARSE_MAP_M if self.is_sparse else SHORTEST_M
-        return min(wanted_m, self.longest_m / 2, self.room_m)
+        wanted_m = SHORTEST_ON_REAL_MAP_M if self.is_real_map else SHORTEST_M
+        return min(wanted_m, self.longest_m / 2, self.free_radius_m)
 
     @cached_property
     def half_view_m(self) -> float:
-        """From the middle of the picture to its nearest edge."""
+        """The distance from the middle of the picture to its nearest edge."""
         camera = Camera.of(self.config.simulator.rgb_sensor)
         return self.altitude_m * camera.ground_per_altitude / 2 * min(1, camera.height / camera.width)
 
     @cached_property
-    def sight_m(self) -> float:
-        """A landmark centred this near shows whole at any heading."""
-        return min(0.74 * self.half_view_m, FARTHEST_SIGHT_M)
+    def landmark_range_m(self) -> float:
+        """The distance within which a landmark is wholly in the picture at any heading."""
+        return min(0.74 * self.half_view_m, MAX_LANDMARK_RANGE_M)
 
     def shows(self, offset: complex) -> bool:
         """Whether a point lies well inside the picture. `offset` is in metres ahead, plus i times metres left."""
@@ -64,15 +64,15 @@ class Limits:
 
     @cached_property
     def may_stop_by_distance(self) -> bool:
-        """Whether a route may end "about 80 m beyond the junction", for want of a landmark in sight."""
-        return self.is_sparse or self.sight_m < 32
+        """Whether a route may end "about 80 m beyond the junction", when no landmark is in view."""
+        return self.is_real_map or self.landmark_range_m < 32
 
     def success_m(self, family: str) -> float:
         return radius_for(self.config.task.success_distance, family)
 
     def goal_gap_m(self, family: str) -> float:
-        """Goals this far apart cannot both be reached by stopping in one place."""
-        return max(2 * self.success_m(family), min(42, self.room_m / 2))
+        """The least distance between the goals of one start, so that no single stop reaches two of them."""
+        return max(2 * self.success_m(family), min(42, self.free_radius_m / 2))
 
     def turn_angles_deg(self) -> list[float]:
         """The clear turns, to the right, that are a whole number of turning actions."""
@@ -80,17 +80,17 @@ class Limits:
         counts = range(math.ceil(45 / action_deg), math.floor(135 / action_deg) + 1)
         return [action_deg * count for count in counts]
 
-    def is_in_airspace(self, point: complex) -> bool:
-        return abs(point.real) < self.airspace_m[0] and abs(point.imag) < self.airspace_m[1]
+    def is_in_bounds(self, point: complex) -> bool:
+        return abs(point.real) < self.half_extent_m[0] and abs(point.imag) < self.half_extent_m[1]
 
-    def admits(self, family: str, path: np.ndarray) -> bool:
-        """Whether a path has a fair length, stays in the airspace, and gets well away from its start."""
+    def allows(self, family: str, path: np.ndarray) -> bool:
+        """Whether a path has an allowed length, stays in bounds, and gets well away from its start."""
         start, goal = path[0], path[-1]
         reach_m = np.abs(path - start).max() if goal == start else abs(goal - start)
         shortest_m = 0 if family == APPROACH else self.shortest_m
         return bool(
             reach_m > max(2.5 * self.success_m(family), 0.37 * shortest_m)
             and shortest_m < np.abs(path[1:] - path[:-1]).sum() < self.longest_m
-            and np.abs(path.real).max() < self.airspace_m[0]
-            and np.abs(path.imag).max() < self.airspace_m[1]
+            and np.abs(path.real).max() < self.half_extent_m[0]
+            and np.abs(path.imag).max() < self.half_extent_m[1]
         )

@@ -10,17 +10,17 @@ import numpy as np
 import shapely
 
 from satnav_gym.worlds.features import Way
-from satnav_gym.worlds.routes.route import POINT_SPACING_M, Track, points_of, turn_deg
+from satnav_gym.worlds.routes.route import POINT_SPACING_M, Polyline, points_of, turn_deg
 
-STUB_M = 8.0  # a dead end this short is a slip of the pen, and makes no junction
-SNAP_M = 3.0  # and a gap this narrow was meant to be one
+STUB_M = 8.0  # a dead end this short is a drawing error, and makes no junction
+SNAP_M = 3.0  # a gap this narrow is one too, and is closed
 
 
 @dataclass(frozen=True, eq=False)
 class Link:
     """A stretch of road or waterway from one junction or crossing to the next, in one direction."""
 
-    track: Track
+    line: Polyline
     ways: tuple[Way, ...]  # in order: maps split a street wherever a tag changes
 
     @property
@@ -28,7 +28,7 @@ class Link:
         return self.ways[0].kind
 
     def turn_deg(self, onward: "Link") -> float:
-        return turn_deg(self.track.facing(self.track.length_m - POINT_SPACING_M), onward.track.facing(0))
+        return turn_deg(self.line.facing(self.line.length_m - POINT_SPACING_M), onward.line.facing(0))
 
 
 class _Piece(NamedTuple):
@@ -41,12 +41,12 @@ class Network:
         self._leaving: dict[complex, list[Link]] = defaultdict(list)
         self.links = _join(_cut(ways), ways) if ways else []
         for link in self.links:
-            self._leaving[link.track.points[0]].append(link)
+            self._leaving[link.line.points[0]].append(link)
         self._vertices = Counter(point for way in ways for point in set(points_of(way.centreline).tolist()))
 
     def exits(self, link: Link) -> list[Link]:
         """The links that leave a link's end, the way back included."""
-        return self._leaving[link.track.points[-1]]
+        return self._leaving[link.line.points[-1]]
 
     def place(self, link: Link) -> str | None:
         """What a link ends at, or None where no one word would be true."""
@@ -58,11 +58,11 @@ class Network:
             return ("bridge" if has_bridge else "crossing") if is_plain_crossing else None
         if len(exits) < 3:
             return None
-        is_overpass = has_bridge and self._vertices[link.track.points[-1]] < 2
+        is_overpass = has_bridge and self._vertices[link.line.points[-1]] < 2
         return "overpass" if is_overpass else "junction" if roads else "fork"
 
 
-def _mended(ways: Sequence[Way]) -> list[shapely.LineString]:
+def _with_gaps_closed(ways: Sequence[Way]) -> list[shapely.LineString]:
     """The centrelines, with each end that just misses another way of its kind carried on across it."""
     lines = [way.centreline for way in ways]
     mended, index = list(lines), shapely.STRtree(lines)
@@ -84,7 +84,7 @@ def _mended(ways: Sequence[Way]) -> list[shapely.LineString]:
 
 def _cut(ways: Sequence[Way]) -> dict[complex, list[_Piece]]:
     """The ways, cut wherever they meet: the pieces that leave each cut."""
-    lines = _mended(ways)
+    lines = _with_gaps_closed(ways)
     parts = shapely.get_parts(shapely.union_all(lines))
     middles = shapely.line_interpolate_point(parts, 0.5, normalized=True)
     owners = shapely.STRtree(lines).nearest(middles).tolist()
@@ -99,7 +99,7 @@ def _cut(ways: Sequence[Way]) -> dict[complex, list[_Piece]]:
 
 
 def _join(leaving: dict[complex, list[_Piece]], ways: Sequence[Way]) -> list[Link]:
-    """Pieces joined end to end where nothing else meets them, in an order that no library decides."""
+    """Pieces joined end to end where nothing else meets them, in an order that does not depend on the version of GEOS."""
     through = {
         node
         for node, pieces in leaving.items()
@@ -117,5 +117,5 @@ def _join(leaving: dict[complex, list[_Piece]], ways: Sequence[Way]) -> list[Lin
                 piece = next(other for other in leaving[points[-1]] if other.points != piece.points[::-1])
                 points += piece.points[1:]
                 owners.append(ways[piece.way])
-            links.append(Link(Track(np.array(points)), tuple(owners)))
+            links.append(Link(Polyline(np.array(points)), tuple(owners)))
     return links

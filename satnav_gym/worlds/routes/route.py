@@ -20,7 +20,7 @@ STRETCH_GAP_M = 45.0
 
 
 class Cue(NamedTuple):
-    """One thing to tell the pilot. `kind` picks the templates in `wording`, and `facts` fill them."""
+    """One sentence of an instruction. `kind` picks the templates in `instructions`, and `facts` fill them."""
 
     kind: str
     facts: dict[str, str | float] = {}  # noqa: RUF012
@@ -34,13 +34,13 @@ class Route(NamedTuple):
     cues: Sequence[Cue]
 
 
-Fan = Iterator[Route]
+StartRoutes = Iterator[Route]
 """The routes from one start: one position and one heading."""
-Origin = Iterator[Fan]
+StartArea = Iterator[StartRoutes]
 """Starts so close together that their routes are alike. One split takes them all."""
 
 
-class Track:
+class Polyline:
     """A line that is measured once, so that many routes can be cut from it."""
 
     def __init__(self, points: np.ndarray) -> None:
@@ -51,7 +51,7 @@ class Track:
     def at(self, along_m: np.ndarray | Sequence[float]) -> np.ndarray:
         return np.interp(along_m, self._along_m, self.points)
 
-    def line(self, start_m: float = 0, end_m: float = math.inf) -> LineString:
+    def to_shapely(self, start_m: float = 0, end_m: float = math.inf) -> LineString:
         between = self.points[(start_m < self._along_m) & (self._along_m < min(end_m, self.length_m))]
         points = np.concatenate([self.at([start_m]), between, self.at([end_m])])
         return LineString(np.column_stack([points.real, points.imag]))
@@ -61,8 +61,8 @@ class Track:
         steps = count_steps(end_m - start_m)
         return self.at(start_m + np.arange(steps + 1) * ((end_m - start_m) / steps))
 
-    def departure(self, start_m: float, end_m: float, first_step_m: float = POINT_SPACING_M) -> np.ndarray:
-        """A path whose first step does not depend on its end, so that a fan's routes set off alike."""
+    def path_from_start(self, start_m: float, end_m: float, first_step_m: float = POINT_SPACING_M) -> np.ndarray:
+        """A path whose first step does not depend on its end, so that all routes from one start begin alike."""
         if end_m - start_m < 1.5 * first_step_m:
             return self.path(start_m, end_m)
         return np.concatenate([self.at([start_m]), self.path(start_m + first_step_m, end_m)])
@@ -81,7 +81,7 @@ def points_of(geometry: shapely.Geometry | np.ndarray) -> np.ndarray:
 
 
 def stretches(start_m: float, end_m: float) -> list[list[float]]:
-    """The starts along part of a line, divided among origins."""
+    """The starts along part of a line, divided among start areas."""
     span_m = end_m - start_m + STRETCH_GAP_M
     count = max(1, round(span_m / STRETCH_M))
     offsets_m = np.arange(0, max(span_m / count - STRETCH_GAP_M, 1), START_SPACING_M)

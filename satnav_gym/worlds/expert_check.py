@@ -1,4 +1,4 @@
-"""Routes become episodes here, once the expert has flown them."""
+"""Turning a route into an episode, if the expert can fly it."""
 
 import math
 from pathlib import Path
@@ -13,18 +13,18 @@ from satnav_gym.errors import ConfigError
 from satnav_gym.sim.factory import make_satsim
 from satnav_gym.task.episode_setup import EpisodeSetup
 from satnav_gym.task.task import VLNTask
-from satnav_gym.worlds.features import Map
+from satnav_gym.worlds.features import FeatureMap
+from satnav_gym.worlds.instructions import describe
 from satnav_gym.worlds.routes.route import Route
-from satnav_gym.worlds.wording import describe
 
-# Past this many failures, and this many for each success, the settings must be to blame.
-PATIENCE, FAILURES_PER_SUCCESS = 5000, 10
+# After this many failures, plus this many for each success, the cause must be the settings and not the routes.
+FREE_FAILURES, FAILURES_PER_SUCCESS = 5000, 10
 
 Episode = dict[str, Any]
 
 
-class Prover:
-    """The task itself, with its one expert, over a folder of scenes. It renders nothing."""
+class ExpertCheck:
+    """Runs the task's own expert on routes over a folder of scenes. It renders nothing."""
 
     def __init__(self, config: Config, scenes_dir: Path) -> None:
         self.config = config
@@ -32,18 +32,22 @@ class Prover:
         self._task = VLNTask(config, self.simulator)
         self._failures = self._successes = 0
 
-    def episode(self, chart: Map, family: str, route: Route, altitude_m: float, rng: Random) -> Episode | None:
-        """The route as a file will hold it, short of ids, or None if the expert fails on those numbers."""
-        path = chart.frame.positions(route.path, altitude_m).tolist()
+    def episode(
+        self, feature_map: FeatureMap, family: str, route: Route, altitude_m: float, rng: Random
+    ) -> Episode | None:
+        """The episode as its file will hold it, without ids, or None if the expert fails on those rounded numbers."""
+        path = feature_map.plane.positions(route.path, altitude_m).tolist()
         heading_deg = geo.wrap_heading(round(math.degrees(math.atan2(route.facing.real, route.facing.imag)) % 360, 3))
-        trial = VLNEpisode("", bare_scene_id(chart.name), path[0], heading_deg, [Goal(path[-1])], Instruction(""), path)
+        trial = VLNEpisode(
+            "", bare_scene_id(feature_map.name), path[0], heading_deg, [Goal(path[-1])], Instruction(""), path
+        )
         trial.trajectory_type = family
         if not self._is_solved(trial):
             return None
         return {
             "trajectory_type": family,
             "trajectory_subtype": route.subtype,
-            "scene_id": chart.name,
+            "scene_id": feature_map.name,
             "start_position": path[0],
             "start_rotation": heading_deg,
             "goals": [{"position": path[-1]}],
@@ -56,14 +60,14 @@ class Prover:
         self._task.close()
 
     def _is_solved(self, episode: VLNEpisode) -> bool:
-        mission = EpisodeSetup.of(episode)
-        self._task.reset(0, mission)
+        setup = EpisodeSetup.of(episode)
+        self._task.reset(0, setup)
         if self._task.expert_would_succeed(0):
             self._successes += 1
             return True
         # A route that crosses a no-data collar says nothing about the settings.
-        self._failures += self.simulator.are_navigable_in(episode.scene_id, mission.route)
-        if self._failures > PATIENCE + FAILURES_PER_SUCCESS * self._successes:
+        self._failures += self.simulator.are_navigable_in(episode.scene_id, setup.route)
+        if self._failures > FREE_FAILURES + FAILURES_PER_SUCCESS * self._successes:
             raise ConfigError(
                 f"the expert solved {self._successes} routes and failed on {self._failures}; check "
                 "ENVIRONMENT.MAX_EPISODE_STEPS, SIMULATOR.FORWARD_STEP_SIZE, SIMULATOR.TURN_ANGLE, "

@@ -36,7 +36,7 @@ SAME_NAME_SPACING_M = 350.0
 def place_landmarks(ways: tuple[Way, ...], areas: tuple[Area, ...], free: Polygon, rng: Random) -> tuple[Landmark, ...]:
     """Landmarks beside whatever a route can follow."""
     lines = [way.centreline for way in ways] + [area.outline.exterior for area in areas]
-    sites = [site for line in lines for site in _frontage(line, 15, SETBACK_M)]
+    sites = [site for line in lines for site in _roadside_sites(line, 15, SETBACK_M)]
     rng.shuffle(sites)
     room = free.buffer(-16.5)
     shapely.prepare(room)
@@ -63,7 +63,7 @@ def place_houses(ways: tuple[Way, ...], free: Polygon, built_up_radius_m: float,
     roads = [way.centreline for way in ways if way.kind == "road"]
     houses: list[Polygon] = []
     for setback_m, road in product((15, 36), roads):
-        for centre, angle_deg in _frontage(road, 18, setback_m):
+        for centre, angle_deg in _roadside_sites(road, 18, setback_m):
             half_length_m, half_width_m = rng.uniform(5.2, 7.2), rng.uniform(3.6, 4.6)
             plan = box(-half_length_m, -half_width_m, half_length_m, half_width_m)
             house = _put(plan, centre, angle_deg + rng.choice((0, 0, 90)))
@@ -74,7 +74,7 @@ def place_houses(ways: tuple[Way, ...], free: Polygon, built_up_radius_m: float,
     return tuple(houses)
 
 
-def _frontage(line: LineString, spacing_m: float, setback_m: float) -> list[tuple[Point, float]]:
+def _roadside_sites(line: LineString, spacing_m: float, setback_m: float) -> list[tuple[Point, float]]:
     """Sites along both sides of a line, each with the line's angle from east."""
     sites = []
     for along_m in np.arange(spacing_m / 2, line.length - 1, spacing_m):

@@ -7,9 +7,9 @@ import numpy as np
 import shapely
 from shapely import Point, Polygon
 
-from satnav_gym.worlds.buildings import place_houses, place_landmarks
-from satnav_gym.worlds.features import Area, Frame, Map, Tree
-from satnav_gym.worlds.streets import lay_ways
+from satnav_gym.worlds.features import Area, FeatureMap, LocalPlane, Tree
+from satnav_gym.worlds.town.buildings import place_houses, place_landmarks
+from satnav_gym.worlds.town.streets import lay_out_ways
 
 SIDE_M = 1200.0
 BUILT_UP_RADIUS_M = 400.0
@@ -20,26 +20,26 @@ INNER_USES = ("pond", "open", "open", "field", "open", "wood", "open", "pond", "
 OUTER_USES = ("field", "field", "wood", "field", "open", "field", "pond", "field", "open")
 
 
-def lay_out_town(name: str, centre_lon: float, centre_lat: float, seed: int) -> Map:
+def lay_out_town(name: str, centre_lon: float, centre_lat: float, seed: int) -> FeatureMap:
     rng = Random(seed)
-    frame = Frame(centre_lon, centre_lat, SIDE_M)
-    ways = lay_ways(rng)
+    plane = LocalPlane(centre_lon, centre_lat, SIDE_M)
+    ways = lay_out_ways(rng)
     verges = shapely.union_all([way.outline.buffer(5 if way.kind == "road" else 34) for way in ways])
     # Blocks overhang the picture, so that its edge does not look like the end of the world.
-    blocks = shapely.get_parts(frame.outline.buffer(30, join_style="mitre") - verges)
+    blocks = shapely.get_parts(plane.outline.buffer(30, join_style="mitre") - verges)
     areas = _use_land([plot for block in blocks for plot in _divide(block)], rng)
 
     taken = shapely.union_all([feature.outline for feature in ways] + [area.outline for area in areas])
-    landmarks = place_landmarks(ways, areas, frame.outline - taken, rng)
+    landmarks = place_landmarks(ways, areas, plane.outline - taken, rng)
     taken |= shapely.union_all([landmark.outline.buffer(5) for landmark in landmarks])
-    houses = place_houses(ways, frame.outline - taken, BUILT_UP_RADIUS_M, rng)
+    houses = place_houses(ways, plane.outline - taken, BUILT_UP_RADIUS_M, rng)
     taken |= shapely.union_all(houses)
-    trees = _plant_woods(areas, rng) + _scatter_trees(frame.outline - taken, areas, rng)
-    return Map(name, frame, ways, areas, landmarks, houses, trees)
+    trees = _plant_woods(areas, rng) + _scatter_trees(plane.outline - taken, areas, rng)
+    return FeatureMap(name, plane, ways, areas, landmarks, houses, trees)
 
 
 def _divide(block: Polygon) -> list[Polygon]:
-    """Halve a block across its length until the plots are small enough to fly round."""
+    """Halve a block across its length until the plots are small enough for a Boundary route."""
     if block.area < 1.5 * PLOT_AREA_M2:
         return [block]
     corners_m = np.array(block.oriented_envelope.exterior.coords)
@@ -76,7 +76,7 @@ def _rarest_colour_near(plot: Polygon, areas: list[Area]) -> str:
 
 
 def _pond(room: Polygon, rng: Random) -> Polygon:
-    """A wavy shore, drawn toward the middle from the edge of the room that there is."""
+    """A wavy shore, a little inside the edge of the free ground."""
     shore = (room & room.centroid.buffer(POND_REACH_M)).buffer(-16).buffer(16).normalize().exterior
     shares = np.linspace(0, 1, 96, endpoint=False)
     edge_m = shapely.get_coordinates(shore.interpolate(shares, normalized=True))

@@ -1,6 +1,6 @@
 """What OpenStreetMap's tags let an instruction say about a feature, as seen from above."""
 
-from satnav_gym.worlds.geojson import Tags
+from satnav_gym.worlds.maps.geojson import Tags
 
 LONGEST_NAME = 80
 

@@ -21,14 +21,14 @@ BEND_RADIUS_M = 45.0
 Node = tuple[int, int]
 
 
-def lay_ways(rng: Random) -> tuple[Way, ...]:
+def lay_out_ways(rng: Random) -> tuple[Way, ...]:
     phases = [rng.uniform(0, math.tau) for _ in range(5)]
 
     def bend(points_m: np.ndarray) -> np.ndarray:
         east_m, north_m = points_m.T
-        sway_m = 24 * np.sin(north_m / 120 + east_m / 400 + phases[0]) + 16 * np.sin(east_m / 170 + phases[1])
-        heave_m = 24 * np.sin(east_m / 130 - north_m / 350 + phases[2]) + 12 * np.sin(north_m / 190 + phases[3])
-        return points_m + np.column_stack([sway_m, heave_m])
+        east_shift_m = 24 * np.sin(north_m / 120 + east_m / 400 + phases[0]) + 16 * np.sin(east_m / 170 + phases[1])
+        north_shift_m = 24 * np.sin(east_m / 130 - north_m / 350 + phases[2]) + 12 * np.sin(north_m / 190 + phases[3])
+        return points_m + np.column_stack([east_shift_m, north_shift_m])
 
     east_m = np.arange(COLUMNS_M[0], COLUMNS_M[-1], 4.0)
     river = LineString(np.column_stack([east_m, 36 * np.sin(east_m / 72 + phases[4])]))

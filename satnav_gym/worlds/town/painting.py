@@ -8,8 +8,8 @@ import shapely
 from shapely import LineString, Polygon, affinity
 from shapely.ops import substring
 
-from satnav_gym.worlds.canvas import Canvas, Colour, Patch, Texture
-from satnav_gym.worlds.features import Area, Landmark, Map, Tree
+from satnav_gym.worlds.features import Area, FeatureMap, Landmark, Tree
+from satnav_gym.worlds.town.canvas import Canvas, Colour, Patch, Texture
 
 TO_SUN = np.array([-0.6, -0.8])
 SHADOW = (14, 24, 30)
@@ -34,7 +34,7 @@ LANDMARK_ROOFS = {
 }
 
 
-def paint(town: Map, side_px: int, seed: int) -> np.ndarray:
+def paint(town: FeatureMap, side_px: int, seed: int) -> np.ndarray:
     """The picture, as uint8 of shape (side_px, side_px, 3)."""
     painter = _Painter(town, side_px, seed)
     painter.grass()
@@ -54,10 +54,10 @@ def paint(town: Map, side_px: int, seed: int) -> np.ndarray:
 
 
 class _Painter:
-    def __init__(self, town: Map, side_px: int, seed: int) -> None:
+    def __init__(self, town: FeatureMap, side_px: int, seed: int) -> None:
         self.town = town
         self.rng = np.random.default_rng(seed)
-        self.canvas = Canvas(town.frame.side_m, side_px)
+        self.canvas = Canvas(town.plane.side_m, side_px)
         self.grain = self.canvas.noise(1.1, self.rng)
         self.mottle = sum(self.canvas.noise(size_m, self.rng) for size_m in (4, 11, 30)) + self.grain / 2
         self.river = shapely.union_all([way.outline for way in town.ways if way.kind == "river"])
@@ -69,7 +69,7 @@ class _Painter:
         dryness = self.canvas.noise(90, self.rng) + self.canvas.noise(22, self.rng) / 2
         green = self.mottled(GRASS, 0.028)
         self.canvas.fill(
-            self.town.frame.outline.buffer(1),
+            self.town.plane.outline.buffer(1),
             lambda patch: green(patch) + dryness[patch.window][..., None] * np.array((7, 3, 2), np.float32),
         )
 

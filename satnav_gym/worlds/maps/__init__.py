@@ -1,0 +1,1 @@
+"""Real maps: reading their files, and keeping the features that show in the imagery."""

@@ -1,0 +1,123 @@
+"""Dividing a map's episodes among splits.
+
+A split takes a new start area for each group of episodes while any are left, and then returns to those that it
+already has. So a small dataset spreads over the whole map, and no two splits start a route in the same place and
+direction, although no route is ever compared with another.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, repeat, takewhile
+from random import Random
+
+from satnav_gym.worlds.expert_check import Episode, ExpertCheck
+from satnav_gym.worlds.features import FeatureMap
+from satnav_gym.worlds.routes import approach, boundary, directions, landmark_set, road
+from satnav_gym.worlds.routes.limits import Limits
+from satnav_gym.worlds.routes.route import Route, StartArea, StartRoutes
+from satnav_gym.worlds.sampling import round_robin
+
+DIRECTIONS = directions.FAMILY
+MAP_FAMILIES = ("Boundary", "LandmarkSet", "Road")
+START_AREAS: dict[str, Callable[[FeatureMap, Limits, Random], Iterator[StartArea]]] = {
+    "Boundary": boundary.start_areas,
+    "LandmarkSet": landmark_set.start_areas,
+    "Road": road.start_areas,
+    approach.FAMILY: approach.start_areas,
+    DIRECTIONS: directions.start_areas,
+}
+GROUP_SIZE = 3
+# After this many starts with one goal, and none with more, a family is assumed to have no start with more.
+MAX_SINGLE_GOAL_STARTS = 1000
+
+Group = list[Episode]
+"""Episodes with one start and different goals."""
+
+
+class EpisodePool:
+    """All the episodes over one map, made when they are asked for. Each is given out once."""
+
+    def __init__(
+        self, feature_map: FeatureMap, limits: Limits, check: ExpertCheck, seed: int, families: Sequence[str]
+    ) -> None:
+        self._map, self._limits, self._check = feature_map, limits, check
+        self._wording_rng = Random(f"{seed} wording")
+        self._start_areas = {
+            family: START_AREAS[family](feature_map, limits, Random(f"{seed} {family}")) for family in families
+        }
+        self._single_goal_areas: dict[str, list[list[Group]]] = {family: [] for family in families}
+        self._single_goal_starts, self._has_shared_starts = Counter[str](), set[str]()
+
+    def groups(self, families: Iterable[str] = ()) -> Iterator[Group]:
+        """Groups for one split, from start areas that no other call gets. The families take turns."""
+        return round_robin(self._family_groups(family) for family in families or self._start_areas)
+
+    def _family_groups(self, family: str) -> Iterator[Group]:
+        """One family's groups. A start with one goal can be learnt without its instruction, so those come last."""
+        postponed, unclaimed = list[Group](), self._single_goal_areas[family]
+        yield from round_robin(self._shared_starts(family, area, postponed) for area in self._start_areas[family])
+        yield from postponed
+        yield from round_robin(iter(unclaimed.pop()) for _ in takewhile(bool, repeat(unclaimed)))
+
+    def _shared_starts(self, family: str, area: StartArea, postponed: list[Group]) -> Iterator[Group]:
+        """The groups of an area's starts that have several goals.
+
+        Its starts with one goal are added to `postponed`. An area that has only those is left for any split.
+        """
+        starts, single_goal = set(), []
+        for group in round_robin(self._groups_from(family, routes) for routes in area):
+            start = (*group[0]["start_position"], group[0]["start_rotation"])
+            if len(group) > 1:
+                self._has_shared_starts.add(family)
+            has_only_single_goals = (
+                family not in self._has_shared_starts and self._single_goal_starts[family] > MAX_SINGLE_GOAL_STARTS
+            )
+            if len(group) > 1 or start in starts or has_only_single_goals:
+                starts.add(start)
+                yield group
+            else:
+                single_goal.append(group)
+                self._single_goal_starts[family] += 1
+        if starts:
+            postponed += single_goal
+        else:
+            self._single_goal_areas[family].append(single_goal)
+
+    def _groups_from(self, family: str, start_routes: StartRoutes) -> Iterator[Group]:
+        """One start's routes, in groups whose goals lie well apart."""
+        limits, waiting = self._limits, list[Route]()
+        routes = (route for route in start_routes if limits.allows(family, route.path))
+        first = next(routes, None)
+        if first is None or not limits.is_navigable(first.path[0]):
+            return
+        waiting.append(first)
+        gap_m = limits.goal_gap_m(family)
+        while True:
+            group, goals = Group(), list[complex]()
+            retried, waiting = iter(waiting), []
+            for route in chain(retried, routes):
+                if any(abs(route.path[-1] - goal) < gap_m for goal in goals):
+                    waiting.append(route)
+                elif episode := self._check.episode(self._map, family, route, limits.altitude_m, self._wording_rng):
+                    group.append(episode)
+                    goals.append(route.path[-1])
+                    if len(group) == GROUP_SIZE:
+                        break
+            waiting += retried
+            if not group:
+                return
+            yield group
+
+
+def fill_splits(groups: Mapping[str, Iterator[Group]], quotas: Mapping[str, int]) -> Iterator[tuple[str, Episode]]:
+    """Episodes with their splits, which fill at the same pace. If a split runs out, the others make up for it."""
+    streams = {split: chain.from_iterable(groups[split]) for split in quotas}
+    counts = dict.fromkeys(quotas, 0)
+    while streams and sum(counts.values()) < sum(quotas.values()):
+        # A split with no quota gets only what the others cannot supply.
+        split = min(streams, key=lambda split: counts[split] / quotas[split] if quotas[split] else float("inf"))
+        if episode := next(streams[split], None):
+            counts[split] += 1
+            yield split, episode
+        else:
+            del streams[split]

@@ -1,0 +1,1 @@
+"""Seeded towns: their layout, and their picture."""
