@@ -3,16 +3,17 @@
 import math
 from pathlib import Path
 from random import Random
-from typing import Any
+from typing import Any, cast
+
+import numpy as np
 
 from satnav_gym import geo
 from satnav_gym.config import Config
 from satnav_gym.episodes import Goal, Instruction, VLNEpisode
 from satnav_gym.episodes.episode import bare_scene_id
 from satnav_gym.errors import ConfigError
-from satnav_gym.sim.factory import make_satsim
-from satnav_gym.task.episode_setup import EpisodeSetup
-from satnav_gym.task.task import VLNTask
+from satnav_gym.sim.satsim import SatSim
+from satnav_gym.task.runner import EpisodeRunner
 from satnav_gym.worlds.features import FeatureMap
 from satnav_gym.worlds.instructions import describe
 from satnav_gym.worlds.routes.route import Route
@@ -28,8 +29,8 @@ class ExpertCheck:
 
     def __init__(self, config: Config, scenes_dir: Path) -> None:
         self.config = config
-        self.simulator = make_satsim(config, scenes_dir)
-        self._task = VLNTask(config, self.simulator)
+        self._runner = EpisodeRunner(config, scenes_dir)
+        self.simulator = cast(SatSim, self._runner.task.backend)  # generate keeps the default SIMULATOR.TYPE
         self._failures = self._successes = 0
 
     def episode(
@@ -57,16 +58,16 @@ class ExpertCheck:
         }
 
     def close(self) -> None:
-        self._task.close()
+        self._runner.close()
 
     def _is_solved(self, episode: VLNEpisode) -> bool:
-        setup = EpisodeSetup.of(episode)
-        self._task.reset(0, setup)
-        if self._task.expert_would_succeed(0):
+        # The expert cuts corners, so it may finish a route that leaves the imagery. That says nothing of the settings.
+        if not self.simulator.are_navigable_in(episode.scene_id, np.array(episode.reference_path)):
+            return False
+        if self._runner.expert_succeeds(episode):
             self._successes += 1
             return True
-        # A route that crosses a no-data collar says nothing about the settings.
-        self._failures += self.simulator.are_navigable_in(episode.scene_id, setup.route)
+        self._failures += 1
         if self._failures > FREE_FAILURES + FAILURES_PER_SUCCESS * self._successes:
             raise ConfigError(
                 f"the expert solved {self._successes} routes and failed on {self._failures}; check "

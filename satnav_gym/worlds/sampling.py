@@ -13,7 +13,7 @@ def shuffled(items: Sequence[T], rng: Random) -> list[T]:
 
 
 def child_rng(rng: Random) -> Random:
-    """An origin's own generator, so that its routes do not depend on which split takes it."""
+    """A separate generator for one start area, so that its routes do not depend on which split takes it."""
     return Random(rng.getrandbits(64))
 
 

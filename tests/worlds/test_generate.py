@@ -212,3 +212,10 @@ def test_bad_arguments_are_named(arguments, error, words, tmp_path, monkeypatch)
     with pytest.raises(error, match=words):
         generate("out", **arguments)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("key", ["DATASET.SPLIT=val", "TASK.MEASUREMENTS=[SPL]", "SIMULATOR.CACHE_MB=64"])
+def test_a_task_setting_that_the_command_would_ignore_is_an_error(key, cli, photo, capsys):
+    with pytest.raises(SystemExit) as error:
+        cli("generate", f"scene={photo}", "output_dir=out", f"++{key}")
+    assert f"{key.partition('=')[0]} has no effect" in str(error.value) + capsys.readouterr().err

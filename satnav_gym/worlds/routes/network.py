@@ -99,7 +99,7 @@ def _cut(ways: Sequence[Way]) -> dict[complex, list[_Piece]]:
 
 
 def _join(leaving: dict[complex, list[_Piece]], ways: Sequence[Way]) -> list[Link]:
-    """Pieces joined end to end where nothing else meets them, in an order that does not depend on the version of GEOS."""
+    """Pieces joined end to end where nothing else meets them, in an order that is the same in every GEOS version."""
     through = {
         node
         for node, pieces in leaving.items()
