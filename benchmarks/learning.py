@@ -1,4 +1,4 @@
-"""Trains a baseline from nothing on new towns, and scores it over other towns. The last line printed is JSON.
+"""Trains a baseline from scratch on new towns, and scores it over other towns. The last line printed is JSON.
 
 python -m benchmarks.learning cma --seed 1
 python -m benchmarks.learning --plot RUN [RUN ...]
@@ -21,7 +21,7 @@ from omegaconf import OmegaConf
 from examples import ppo
 from satnav_gym._runtime.threads import available_cores
 from satnav_gym.baselines import CheckpointPolicy
-from satnav_gym.baselines.classic.agent import CHECKPOINT, read_card
+from satnav_gym.baselines.classic.agent import CHECKPOINT, read_metadata
 from satnav_gym.compat import Env
 from satnav_gym.config import read_config
 from satnav_gym.evaluation import BatchPolicy, EvaluationConfig, Evaluator, ExpertPolicy, PolicyStep, RandomPolicy
@@ -45,8 +45,8 @@ class PpoPolicy(BatchPolicy):
         return [PolicyStep(action) for action in policy.mode.tolist()]
 
 
-class Misled(BatchPolicy):
-    """A policy that sees its observations through `alter`."""
+class AblatedPolicy(BatchPolicy):
+    """A policy whose observations are first changed by `alter`."""
 
     def __init__(self, policy, alter):
         self._policy, self._alter = policy, alter
@@ -74,7 +74,7 @@ def shuffled_instructions(episodes):
 
 
 def train_by_imitation(model, towns, folder, seed, minutes):
-    """A rank on each core is quicker than threads, on a network this small."""
+    """Train with torchrun. A rank on each core is quicker than threads, on a network this small."""
     torchrun = [
         "torch.distributed.run",
         "--standalone",
@@ -84,7 +84,7 @@ def train_by_imitation(model, towns, folder, seed, minutes):
     keys = [f"model={model}", f"task_config='{towns}/task.yaml'", f"output_dir='{folder}'", f"seed={seed}"]
     command = [sys.executable, "-m", *torchrun, "-m", "satnav_gym", "train", *keys, f"minutes={minutes}", *IMITATION]
     subprocess.run(command, check=True)
-    return folder / CHECKPOINT, read_card(folder).task_settings, CheckpointPolicy
+    return folder / CHECKPOINT, read_metadata(folder).task_settings, CheckpointPolicy
 
 
 def train_by_reward(towns, folder, seed, steps):
@@ -102,7 +102,7 @@ def train_by_reward(towns, folder, seed, steps):
 
 
 def write_test_task(towns, settings):
-    """The first episodes of `val_unseen`, which take turns among its towns and families."""
+    """Write a task with the first episodes of `val_unseen`, which are spread evenly over its towns and families."""
     episodes = json.loads((towns / "episodes" / "val_unseen.json").read_bytes())["episodes"][:TEST_EPISODES]
     (towns / "episodes" / "test.json").write_text(json.dumps({"episodes": episodes}))
     task = OmegaConf.load(towns / "task.yaml")
@@ -144,8 +144,8 @@ def run(model, seed, minutes, steps):
         shuffle = shuffled_instructions(env.episodes)
     policies = {
         model: load(checkpoint),
-        "shuffled_instructions": Misled(load(checkpoint), shuffle),
-        "blank_images": Misled(load(checkpoint), blank_image),
+        "shuffled_instructions": AblatedPolicy(load(checkpoint), shuffle),
+        "blank_images": AblatedPolicy(load(checkpoint), blank_image),
         "random": RandomPolicy(),
         "expert": ExpertPolicy(),
     }

@@ -29,7 +29,7 @@ resume: false
 hydra:
   help:
     header: |
-      Teach a baseline to imitate the expert. With no data given, it learns from the bundled train split.
+      Train a baseline to imitate the expert. With no data given, it learns from the bundled train split.
 
         satnav-gym train model=cma task_config=towns/task.yaml output_dir=run
         satnav-gym train model=seq2seq export=data minutes=20 output_dir=run resume=true
@@ -37,5 +37,5 @@ hydra:
 
       model=        cma or seq2seq
       size=         small, for a CPU, or full, with a pretrained ResNet-50
-      export=       a folder from `satnav-gym export`; without one, the expert flies as training goes
+      export=       a folder from `satnav-gym export`; without one, frames are rendered during training
       minutes=      train for this long, and not for a number of `updates`

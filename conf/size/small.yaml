@@ -1,5 +1,5 @@
 # @package _global_
-# Learns from nothing, on a CPU.
+# Small enough to train from scratch on a CPU.
 model:
   backbone: null
   image_size: 64

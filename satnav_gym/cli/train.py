@@ -21,7 +21,7 @@ def run(job: Job) -> None:
             return trainer.run(lambda point, is_milestone: None)
         say(
             f"Training {settings.model.architecture} at {camera.width} x {camera.height} px on "
-            f"{len(trainer.curriculum.instructions):,} episodes, on {trainer.ranks.size} x {trainer.agent.device.type}"
+            f"{len(trainer.sampler.instructions):,} episodes, on {trainer.ranks.size} x {trainer.agent.device.type}"
             + (f", from update {trainer.log.update:,}" if trainer.log.update else "")
         )
         with progress("Percent") as show_progress:

@@ -1,8 +1,4 @@
-import importlib.util
-
 import pytest
-
-collect_ignore_glob = [] if importlib.util.find_spec("torch") else ["*"]
 
 
 @pytest.fixture(autouse=True)

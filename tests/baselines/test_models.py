@@ -1,14 +1,18 @@
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+pytest.importorskip("torch")
+pytest.importorskip("safetensors")
+
+import torch
+
 from satnav_gym.baselines.classic import odometry
 from satnav_gym.baselines.classic.agent import Agent
+from satnav_gym.baselines.classic.batches import Batch, Demonstration, losses
 from satnav_gym.baselines.classic.encoders import TextEncoder
-from satnav_gym.baselines.classic.lessons import Batch, Lesson, losses
-from satnav_gym.baselines.classic.models import NEARNESS_CLASSES, Decision
+from satnav_gym.baselines.classic.models import NEARNESS_CLASSES, ModelOutput
 from satnav_gym.baselines.classic.optimiser import orthogonalised
 from satnav_gym.baselines.classic.settings import ModelSettings
 from satnav_gym.baselines.classic.vocabulary import Vocabulary
@@ -26,34 +30,34 @@ def untrained(architecture):
     return Agent.untrained(settings, Vocabulary.of(TEXTS), read_config(), CPU)
 
 
-def lesson(text, steps, seed=0):
+def demonstration(text, steps, seed=0):
     rng = np.random.default_rng(seed)
     actions = rng.integers(1, 4, steps)
-    return Lesson(text, rng.integers(0, 256, (steps, 20, 28, 3), np.uint8), actions, actions, np.zeros(steps))
+    return Demonstration(text, rng.integers(0, 256, (steps, 20, 28, 3), np.uint8), actions, actions, np.zeros(steps))
 
 
-def logits(agent, lessons):
-    batch = Batch.of(lessons, CPU)
-    tokens = agent.tokens([each.instruction for each in lessons])
+def logits(agent, demonstrations):
+    batch = Batch.of(demonstrations, CPU)
+    tokens = agent.tokens([each.instruction for each in demonstrations])
     return agent.model(tokens, batch.frames, batch.previous, batch.is_step).logits[batch.is_step]
 
 
 @ARCHITECTURES
-def test_a_padded_batch_decides_as_each_flight_does_a_step_at_a_time(architecture):
-    agent, lessons = untrained(architecture), [lesson(text, 9 - 4 * n, n) for n, text in enumerate(TEXTS)]
+def test_a_padded_batch_decides_as_each_episode_does_a_step_at_a_time(architecture):
+    agent, demonstrations = untrained(architecture), [demonstration(text, 9 - 4 * n, n) for n, text in enumerate(TEXTS)]
     stepwise = []
-    for each in lessons:
-        memory, tokens = None, agent.tokens([each.instruction])
+    for each in demonstrations:
+        hidden, tokens = None, agent.tokens([each.instruction])
         for frame, previous in zip(each.frames, [STOP, *each.taken], strict=False):
             inputs = torch.tensor(frame[None]), torch.tensor([[previous]]), torch.tensor([[True]])
-            decided, _, memory = agent.model(tokens, *inputs, memory)
+            decided, _, hidden = agent.model(tokens, *inputs, hidden)
             stepwise.append(decided[0, 0])
-    torch.testing.assert_close(logits(agent, lessons), torch.stack(stepwise), atol=1e-5, rtol=0)
+    torch.testing.assert_close(logits(agent, demonstrations), torch.stack(stepwise), atol=1e-5, rtol=0)
 
 
 @ARCHITECTURES
 def test_the_text_an_earlier_picture_and_an_earlier_action_all_count(architecture):
-    agent, plain = untrained(architecture), lesson(TEXTS[0], 4)
+    agent, plain = untrained(architecture), demonstration(TEXTS[0], 4)
     frames, taken = plain.frames.copy(), plain.taken.copy()
     frames[0], taken[0] = 0, 1 + taken[0] % 3
     for altered in (plain._replace(instruction="Go."), plain._replace(frames=frames), plain._replace(taken=taken)):
@@ -77,7 +81,7 @@ def test_odometry_agrees_with_the_pose_sensor(world, fly):
     def check(actions):
         env.reset()
         ahead_m, right_m, sin, cos = play(env, actions)[0]["agent_pose"]
-        state = odometry.reckon(torch.tensor([actions]), 25, torch.zeros(1, 6))[0, -1]
+        state = odometry.integrate(torch.tensor([actions]), 25, torch.zeros(1, 6))[0, -1]
         assert (state[:2] * STEP_M).tolist() == pytest.approx([ahead_m, right_m], abs=0.05)
         assert [state[2].sin(), state[2].cos()] == pytest.approx([sin, cos], abs=1e-4)
 
@@ -85,17 +89,19 @@ def test_odometry_agrees_with_the_pose_sensor(world, fly):
 
 
 def test_odometry_counts_repeats():
-    states = odometry.reckon(torch.tensor([[FORWARD, LEFT, LEFT, LEFT, FORWARD, FORWARD]]), 15, torch.zeros(1, 6))
+    states = odometry.integrate(torch.tensor([[FORWARD, LEFT, LEFT, LEFT, FORWARD, FORWARD]]), 15, torch.zeros(1, 6))
     assert states[0, :, -1].tolist() == [0, 0, 1, 2, 0, 1]
 
 
-def test_steps_where_the_advice_changes_weigh_more():
-    advised = np.array([FORWARD, FORWARD, FORWARD, STOP])
-    batch = Batch.of([lesson("", 4)._replace(advised=advised, steps_to_goal=np.array([99, 2.6, 1.2, 0.4]))], CPU)
+def test_steps_where_the_experts_action_changes_weigh_more():
+    expert_actions = np.array([FORWARD, FORWARD, FORWARD, STOP])
+    batch = Batch.of(
+        [demonstration("", 4)._replace(expert_actions=expert_actions, steps_to_goal=np.array([99, 2.6, 1.2, 0.4]))], CPU
+    )
     chances = torch.tensor([0.1, 0.7, 0.1, 0.1]).expand(1, 4, 4)
-    lost = losses(Decision(chances.log(), torch.zeros(1, 4, NEARNESS_CLASSES), None), batch, inflection_weight=3)
-    assert lost.action_loss.item() == pytest.approx(-((3 + 1 + 1) * np.log(0.7) + 3 * np.log(0.1)) / 8)
-    assert (lost.accuracy.item(), batch.nearness.tolist()) == (0.75, [NEARNESS_CLASSES - 1, 5, 2, 0])
+    parts = losses(ModelOutput(chances.log(), torch.zeros(1, 4, NEARNESS_CLASSES), None), batch, inflection_weight=3)
+    assert parts.action_loss.item() == pytest.approx(-((3 + 1 + 1) * np.log(0.7) + 3 * np.log(0.1)) / 8)
+    assert (parts.accuracy.item(), batch.nearness.tolist()) == (0.75, [NEARNESS_CLASSES - 1, 5, 2, 0])
 
 
 @pytest.mark.parametrize("shape", [(20, 60), (60, 20)])

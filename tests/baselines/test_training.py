@@ -9,6 +9,10 @@ import subprocess
 import sys
 
 import pytest
+
+pytest.importorskip("torch")
+pytest.importorskip("safetensors")
+
 import safetensors.torch
 import torch
 
@@ -47,7 +51,7 @@ def read_curves(folder):
 
 @pytest.fixture
 def fork(world, tmp_path):
-    """Four flights. Only the words tell left from right, and only the picture tells how far to go first."""
+    """Four episodes. Only the words tell left from right, and only the picture tells how far to go first."""
     world.scene("near", side_m=500, pixel_m=25)
     world.scene("far", side_m=500, pixel_m=25)
     episodes = [
@@ -62,8 +66,8 @@ def fork(world, tmp_path):
     return "task_config=task.yaml"
 
 
-@pytest.mark.parametrize(("model", "source"), [("cma", "flown"), ("seq2seq", "flown"), ("cma", "exported")])
-def test_a_model_overfits_a_few_episodes_and_its_checkpoint_flies_them(cli, tmp_path, fork, model, source):
+@pytest.mark.parametrize(("model", "source"), [("cma", "rendered"), ("seq2seq", "rendered"), ("cma", "exported")])
+def test_a_model_overfits_a_few_episodes_and_its_checkpoint_solves_them(cli, tmp_path, fork, model, source):
     keys = [f"model={model}", *NARROW, fork, "updates=160", "batch_size=4", "learning_rate=0.01", "output_dir=run"]
     if source == "exported":
         cli("export", fork, "SIMULATOR.RGB_SENSOR.WIDTH=96", "SIMULATOR.RGB_SENSOR.HEIGHT=96", "output_dir=data")
@@ -162,7 +166,7 @@ def test_minutes_replace_updates(cli, tmp_path):
     assert float(read_curves(tmp_path / "run")[-1]["minutes"]) >= 0.03
 
 
-def test_two_ranks_train_one_model_on_different_flights(cli, tmp_path):
+def test_two_ranks_train_one_model_on_different_episodes(cli, tmp_path):
     keys = ["train", *QUICK[:-1], "validation_split=approach", "validation_episodes=3", "validations=1", "updates=12"]
     keys += [*DAGGER, "dagger.start=0.4"]
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -176,7 +180,7 @@ def test_two_ranks_train_one_model_on_different_flights(cli, tmp_path):
     cli(*keys, "output_dir=one")
     first = [read_curves(tmp_path / name)[0] for name in ("one", "two")]
     assert int(first[1]["frames"]) > int(first[0]["frames"])
-    # The first rank has the flights of a run on its own, so only the second's gradients can make these differ.
+    # The first rank has the episodes of a run on its own, so only the second's gradients can make these differ.
     assert first[0]["action_loss"] != first[1]["action_loss"]
     log = json.loads(torch.load(tmp_path / "two/resume.pt", weights_only=True)["log"])
     assert len({seed for seed, _ in log["flights"]}) == 5 * log["dagger_rounds"] == 15
@@ -184,6 +188,7 @@ def test_two_ranks_train_one_model_on_different_flights(cli, tmp_path):
 
 
 def test_a_pretrained_resnet_stays_frozen_and_travels_in_the_checkpoint(cli, tmp_path):
+    pytest.importorskip("transformers")
     from transformers import ResNetConfig, ResNetForImageClassification
 
     pretrained = ResNetForImageClassification(ResNetConfig(embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1]))
@@ -232,7 +237,7 @@ def test_mistakes_in_training_are_named(cli, keys, words):
         cli("train", *keys)
 
 
-def test_a_checkpoint_stored_in_format_1_flies_as_it_did_with_its_own_camera_and_turns(cli, tmp_path, fork):
+def test_a_checkpoint_stored_in_format_1_acts_as_it_did_with_its_own_camera_and_turns(cli, tmp_path, fork):
     config = json.loads((tmp_path / "task.yaml").read_text())
     data = [f"DATASET.{key}={value}" for key, value in config["DATASET"].items()]
     cli("evaluate", "policy=checkpoint", f"policy.path='{STORED}'", *data, "output_dir=run")

@@ -1,4 +1,4 @@
-"""A model with all that it needs to fly, and its checkpoint file."""
+"""A model with its vocabulary and task settings, and the checkpoint file that holds all three."""
 
 import os
 from collections.abc import Sequence
@@ -35,8 +35,8 @@ _RESNET_KEYS = (
 )
 
 
-class Card(msgspec.Struct, frozen=True):
-    """All of a checkpoint but its weights."""
+class CheckpointMetadata(msgspec.Struct, frozen=True):
+    """Everything in a checkpoint except its weights. The field names are part of the file format."""
 
     format_version: Literal[1]
     model: ModelSettings
@@ -46,10 +46,12 @@ class Card(msgspec.Struct, frozen=True):
 
 
 class Agent:
-    def __init__(self, card: Card, resnet: Any, device: torch.device) -> None:
-        self.card, self.vocabulary, self.device = card, Vocabulary(card.words), device
-        turn_deg = card.task_settings["SIMULATOR.TURN_ANGLE"]
-        self.model = ARCHITECTURES[card.model.architecture](card.model, len(self.vocabulary), turn_deg, resnet)
+    """A model on its device, with the vocabulary that turns instructions into its tokens."""
+
+    def __init__(self, metadata: CheckpointMetadata, resnet: Any, device: torch.device) -> None:
+        self.metadata, self.vocabulary, self.device = metadata, Vocabulary(metadata.words), device
+        turn_deg = metadata.task_settings["SIMULATOR.TURN_ANGLE"]
+        self.model = ARCHITECTURES[metadata.model.architecture](metadata.model, len(self.vocabulary), turn_deg, resnet)
         self.model.to(device)
 
     @classmethod
@@ -58,14 +60,15 @@ class Agent:
         if model.backbone and Path(model.backbone).exists():  # checkpoints get shared, and paths should not
             model = msgspec.structs.replace(model, backbone=Path(model.backbone).name)
         shape = resnet and {key: getattr(resnet.config, key) for key in _RESNET_KEYS}
-        return cls(Card(1, model, vocabulary.words, task_settings(config), shape), resnet, device)
+        return cls(CheckpointMetadata(1, model, vocabulary.words, task_settings(config), shape), resnet, device)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], device: torch.device) -> "Agent":
-        card = read_card(path)
-        agent = cls(card, card.resnet and blank_resnet(card.resnet), device)
+        metadata = read_metadata(path)
+        agent = cls(metadata, metadata.resnet and blank_resnet(metadata.resnet), device)
+        weights = safetensors.torch.load_file(_checkpoint_file(path))
         try:
-            agent.model.load_state_dict(safetensors.torch.load_file(_checkpoint_file(path)))
+            agent.model.load_state_dict(weights)
         except RuntimeError as error:
             raise OutputError(f"{path}: the weights do not fit the model that the file describes: {error}") from None
         return agent
@@ -74,16 +77,17 @@ class Agent:
         weights = {name: tensor.contiguous().cpu() for name, tensor in self.model.state_dict().items()}
         with replacing(path) as partial:
             partial.write_bytes(
-                safetensors.torch.save(weights, {_METADATA_KEY: msgspec.json.encode(self.card).decode()})
+                safetensors.torch.save(weights, {_METADATA_KEY: msgspec.json.encode(self.metadata).decode()})
             )
 
     def tokens(self, instructions: Sequence[str]) -> Tensor:
-        rows = [torch.tensor(self.vocabulary.encode(text, self.card.model.max_tokens)) for text in instructions]
+        """The instructions as padded tokens, (B, L)."""
+        rows = [torch.tensor(self.vocabulary.encode(text, self.metadata.model.max_tokens)) for text in instructions]
         return pad_sequence(rows, batch_first=True, padding_value=PADDING).to(self.device)
 
 
 def task_settings(config: Config) -> dict[str, int | float]:
-    """What a model's pictures and actions mean. Under other values it would fly, and quietly fly badly."""
+    """The settings that give a model's pictures and actions their meaning. With others it would score badly."""
     camera = config.simulator.rgb_sensor
     return {
         "SIMULATOR.RGB_SENSOR.WIDTH": camera.width,
@@ -94,9 +98,9 @@ def task_settings(config: Config) -> dict[str, int | float]:
     }
 
 
-def require_task_settings(card: Card, config: Config) -> None:
+def require_task_settings(metadata: CheckpointMetadata, config: Config) -> None:
     given = task_settings(config)
-    if conflicts := [(key, value) for key, value in card.task_settings.items() if given[key] != value]:
+    if conflicts := [(key, value) for key, value in metadata.task_settings.items() if given[key] != value]:
         raise ConfigError(
             f"the checkpoint was trained with {' '.join(f'{key}={value:g}' for key, value in conflicts)}, "
             f"but the task has {', '.join(f'{given[key]:g}' for key, _ in conflicts)}; "
@@ -104,29 +108,29 @@ def require_task_settings(card: Card, config: Config) -> None:
         )
 
 
-def read_card(path: str | os.PathLike[str]) -> Card:
+def read_metadata(path: str | os.PathLike[str]) -> CheckpointMetadata:
     file = _checkpoint_file(path)
     try:
         with safetensors.safe_open(file, "pt") as contents:
-            card = msgspec.json.decode((contents.metadata() or {})[_METADATA_KEY])
-        if card["format_version"] > FORMAT_VERSION:
+            metadata = msgspec.json.decode((contents.metadata() or {})[_METADATA_KEY])
+        if metadata["format_version"] > FORMAT_VERSION:
             raise OutputError(f"{file} is from a later release of satnav_gym; upgrade to read it")
-        return msgspec.convert(card, Card)
+        return msgspec.convert(metadata, CheckpointMetadata)
     except (safetensors.SafetensorError, KeyError, msgspec.DecodeError) as error:
         raise OutputError(f"{file} is damaged, or is not a checkpoint from `satnav-gym train`: {error!r}") from None
 
 
 def choose_device(name: str | None) -> torch.device:
-    """By default, CUDA where there is any. Under torchrun, plain `cuda` is the rank's own card."""
+    """By default, CUDA where there is any. Under torchrun, plain `cuda` is the rank's own GPU."""
     name = name or ("cuda" if torch.cuda.is_available() else "cpu")
     try:
         return torch.zeros(1, device=f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if name == "cuda" else name).device
-    except (RuntimeError, AssertionError) as error:  # the second is how a build without CUDA refuses
+    except (RuntimeError, AssertionError) as error:  # a build without CUDA raises the second
         raise ConfigError(f"device cannot be {name!r}: {error}") from None
 
 
 def _checkpoint_file(path: str | os.PathLike[str]) -> Path:
-    """A training run's folder stands for the checkpoint in it."""
+    """The checkpoint's file, given that file or the folder of its training run."""
     file = Path(path).expanduser()
     file = file / CHECKPOINT if file.is_dir() else file
     if not file.is_file():

@@ -13,7 +13,7 @@ SCORE_COLUMNS = ("success", "spl", "ndtw")
 COLUMNS = ("update", "minutes", "env_minutes", "frames", *LOSS_COLUMNS, *SCORE_COLUMNS)
 
 Point = dict[str, int | float]
-"""It has the scores only where the model was validated."""
+"""One row of the table. It has the `SCORE_COLUMNS` only if the model was validated at that update."""
 
 Figure = import_extra("matplotlib.figure", extra="train").Figure
 

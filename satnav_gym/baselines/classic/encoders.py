@@ -1,4 +1,4 @@
-"""Instructions and pictures as features."""
+"""The networks that turn instructions and pictures into features."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from satnav_gym._runtime.extras import import_extra
+from satnav_gym.baselines.classic.memory import explaining_out_of_memory
 from satnav_gym.baselines.classic.vocabulary import PADDING, UNKNOWN
 from satnav_gym.errors import ConfigError
 
@@ -17,7 +18,7 @@ _PIXELS_PER_GPU_PASS = 2**23
 
 
 class TextEncoder(nn.Module):
-    """Tokens (B, L) to features (B, L, width). Padding changes no real token's features."""
+    """An LSTM from tokens (B, L) to features (B, L, width). Padding changes no real token's features."""
 
     def __init__(self, vocabulary_size: int, word_width: int, width: int, is_bidirectional: bool) -> None:
         super().__init__()
@@ -44,7 +45,7 @@ class TextEncoder(nn.Module):
 
 
 class SmallImageEncoder(nn.Module):
-    """Frames, uint8 (N, H, W, 3), to a grid of features (N, cells, width)."""
+    """Three convolutions, from frames, uint8 (N, H, W, 3), to a grid of features (N, cells, width)."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -65,7 +66,7 @@ class SmallImageEncoder(nn.Module):
 
 
 class FrozenImageEncoder(nn.Module):
-    """The same from a pretrained ResNet, of which only a last projection learns."""
+    """A frozen pretrained ResNet and a learned projection, with the shapes of `SmallImageEncoder`."""
 
     def __init__(self, resnet: Any, width: int) -> None:
         super().__init__()
@@ -86,26 +87,49 @@ class FrozenImageEncoder(nn.Module):
 
 
 def pretrained_resnet(name: str) -> Any:
+    """Load a ResNet by its Hugging Face name or folder, or raise `ConfigError` unless all of its weights load."""
     transformers = import_extra("transformers", extra="train")
-    transformers.logging.set_verbosity_error()  # it would list the classifier's weights, which we leave
+    transformers.logging.set_verbosity_error()  # it would list the classifier's weights, which are not used
     transformers.logging.disable_progress_bar()
     try:
-        # Given another kind of model, transformers would go on with random weights.
-        if (kind := transformers.AutoConfig.from_pretrained(name, trust_remote_code=False).model_type) != "resnet":
-            raise ValueError(f"it is a {kind} model")
-        return transformers.ResNetModel.from_pretrained(name)
-    except (OSError, ValueError) as error:
+        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        if config.model_type != "resnet":
+            raise ValueError(f"it is a {config.model_type} model")
+        if config.num_channels != 3:
+            raise ValueError(f"it takes pictures with {config.num_channels} channel(s), and the camera's have 3")
+        with explaining_out_of_memory("choose a smaller model.backbone"):
+            resnet, report = transformers.ResNetModel.from_pretrained(
+                name, output_loading_info=True, ignore_mismatched_sizes=True
+            )
+        _require_all_weights(resnet, report)
+    except MemoryError:
+        raise
+    except Exception as error:  # transformers, the hub, safetensors and pickle each raise their own kinds
         raise ConfigError(f"model.backbone: cannot load a ResNet from {name!r}: {error}") from None
+    return resnet.float()  # it may be stored in half precision
+
+
+def _require_all_weights(resnet: Any, report: dict[str, Any]) -> None:
+    """Transformers gives random values to the weights that it cannot load, and a frozen ResNet would keep them."""
+    faults = {
+        "are missing": [key for key in report["missing_keys"] if not key.endswith("num_batches_tracked")],
+        "have other shapes than config.json describes": [key for key, *_ in report["mismatched_keys"]],
+        "belong to layers that config.json lacks": [key for key in report["unexpected_keys"] if "encoder." in key],
+        "hold NaN or infinity": [key for key, weights in resnet.state_dict().items() if not weights.isfinite().all()],
+    }
+    for fault, keys in faults.items():
+        if keys:
+            raise ValueError(f"{len(keys)} of its weights {fault}, such as {min(keys)}")
 
 
 def blank_resnet(config: dict[str, Any]) -> Any:
-    """For a checkpoint to fill, which needs no download."""
+    """A ResNet with random weights, for a checkpoint to fill. It needs no download."""
     transformers = import_extra("transformers", extra="train")
     return transformers.ResNetModel(transformers.ResNetConfig(**config))
 
 
 def _in_parts(frames: Tensor) -> tuple[Tensor, ...]:
-    """Parts bound a ResNet's memory. On a CPU they also stay in the cache, which is nearly twice as quick."""
+    """Split a batch to limit a ResNet's memory. On a CPU the parts also fit the cache, and run twice as fast."""
     pixels = _PIXELS_PER_CPU_PASS if frames.is_cpu else _PIXELS_PER_GPU_PASS
     return frames.split(max(1, pixels // (frames.shape[1] * frames.shape[2])))
 

@@ -1,4 +1,4 @@
-"""Lessons from an export."""
+"""Demonstrations read from an export."""
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
@@ -8,15 +8,15 @@ import numpy as np
 import torch
 
 from satnav_gym.baselines.classic import odometry
-from satnav_gym.baselines.classic.lessons import Lesson
+from satnav_gym.baselines.classic.batches import Demonstration
 from satnav_gym.config import Config
 from satnav_gym.errors import OutputError
 from satnav_gym.trajectories import ExportedTrajectories
 from satnav_gym.trajectories.layout import ANNOTATIONS
 
 
-class ExportedLessons:
-    """An endless shuffled series, in which each pass has every trajectory once."""
+class ExportedDemonstrations:
+    """An export's trajectories as an endless shuffled sequence, in which each epoch has every trajectory once."""
 
     def __init__(self, folder: str, config: Config, seed: int, num_threads: int) -> None:
         camera = config.simulator.rgb_sensor
@@ -27,18 +27,18 @@ class ExportedLessons:
         self.annotations = Path(folder, ANNOTATIONS).expanduser()
         self._turn_deg, self._seed, self._num_threads = config.simulator.turn_angle, seed, num_threads
 
-    def lessons(self, first: int, count: int) -> list[Lesson]:
+    def demonstrations(self, first: int, count: int) -> list[Demonstration]:
         size = len(self._trajectories)
         indices = [_order(self._seed, place // size, size)[place % size] for place in range(first, first + count)]
         with ThreadPoolExecutor(self._num_threads) as threads:
-            return list(threads.map(self._lesson, indices))
+            return list(threads.map(self._demonstration, indices))
 
-    def _lesson(self, index: int) -> Lesson:
+    def _demonstration(self, index: int) -> Demonstration:
         _, instruction, frames, actions = self._trajectories[index]
         previous = torch.as_tensor(odometry.previous_actions(actions))[None]
-        places = odometry.reckon(previous, self._turn_deg, torch.zeros(1, odometry.STATE_WIDTH))[0, :, :2]
-        # An export does not say where the goal is, so the place where the expert stopped stands in for it.
-        return Lesson(instruction, frames, actions, actions, (places - places[-1]).norm(dim=-1).numpy())
+        places = odometry.integrate(previous, self._turn_deg, torch.zeros(1, odometry.STATE_WIDTH))[0, :, :2]
+        # An export does not say where the goal is, so the place where the expert stopped is used instead.
+        return Demonstration(instruction, frames, actions, actions, (places - places[-1]).norm(dim=-1).numpy())
 
 
 @lru_cache(maxsize=1)

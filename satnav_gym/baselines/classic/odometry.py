@@ -1,4 +1,4 @@
-"""What an agent can know from its own actions. An export has no poses, so the models do not use that sensor."""
+"""The agent's motion, computed from its own actions. An export has no poses, so the models use no pose sensor."""
 
 import math
 
@@ -9,17 +9,17 @@ from torch import Tensor, nn
 from satnav_gym.actions import ACTION_NAMES, MOVE_FORWARD, STOP, TURN_LEFT, TURN_RIGHT
 
 NO_ACTION = STOP
-"""What comes before the first step. No step follows a real STOP."""
+"""The previous action of the first step. STOP is free for this, since no step follows a real STOP."""
 STATE_WIDTH = 6
-_MOST_REPEATS = 40
+_MAX_REPEATS = 40
 
 
 def previous_actions(taken: np.ndarray) -> np.ndarray:
     return np.append(NO_ACTION, taken[:-1])
 
 
-def reckon(actions: Tensor, turn_deg: float, state: Tensor) -> Tensor:
-    """The state (B, T, 6) after each of `actions` (B, T), going on from `state` (B, 6), which starts at zero.
+def integrate(actions: Tensor, turn_deg: float, state: Tensor) -> Tensor:
+    """The state (B, T, 6) after each of `actions` (B, T), continuing from `state` (B, 6), which starts at zero.
 
     It holds steps ahead of and to the right of the start, radians turned, steps flown, the last action, and how
     often that has been repeated.
@@ -38,12 +38,12 @@ def reckon(actions: Tensor, turn_deg: float, state: Tensor) -> Tensor:
 
 
 class MotionEncoder(nn.Module):
-    """The previous action, with its repeats for counting out a turn, and the way back for closing a loop."""
+    """Features of the previous action, of its repeats (to time a turn) and of the start's position (to end a loop)."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.actions = nn.Embedding(len(ACTION_NAMES), width)
-        self.runs = nn.Embedding(len(ACTION_NAMES) * _MOST_REPEATS, width)
+        self.runs = nn.Embedding(len(ACTION_NAMES) * _MAX_REPEATS, width)
         self.bearings = nn.Linear(8, width)
         nn.init.normal_(self.runs.weight, std=0.3)
 
@@ -54,6 +54,6 @@ class MotionEncoder(nn.Module):
         # The start is seen at two scales, since a loop must close to within a step.
         near = back * torch.exp(-back.norm(dim=-1, keepdim=True) / 3)
         turning = torch.stack([cos, sin, heading / math.pi, flown / 30], -1)
-        run = action * _MOST_REPEATS + repeats.clamp(max=_MOST_REPEATS - 1)
+        run = action * _MAX_REPEATS + repeats.clamp(max=_MAX_REPEATS - 1)
         bearings = self.bearings(3 * torch.cat([(back / 15).tanh(), near, turning], -1))
         return self.actions(action.long()) + self.runs(run.long()) + bearings

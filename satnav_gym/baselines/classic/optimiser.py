@@ -32,7 +32,7 @@ class Optimiser:
         ]
 
     def step(self, loss: Tensor, update: int, progress: float) -> None:
-        """`progress` goes from 0 to 1 over the run."""
+        """Make one update. `progress` goes from 0 to 1 over the run, and sets the learning rate."""
         loss.backward()
         if not nn.utils.clip_grad_norm_(self._parameters, 1.0).isfinite():
             raise ConfigError(f"training diverged at update {update + 1}; lower learning_rate")
@@ -51,7 +51,7 @@ class Optimiser:
 
 
 class _Muon(torch.optim.Optimizer):
-    """Torch's own takes no convolution, and works in bfloat16, which most processors lack."""
+    """Muon in float32. Torch's own takes no convolution, and works in bfloat16, which most processors lack."""
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:

@@ -1,4 +1,4 @@
-"""One process, or those that torchrun started."""
+"""The processes of a training run: one, or those that torchrun started."""
 
 import os
 from typing import TypeVar

@@ -1,5 +1,6 @@
 """A training run's folder. One file has all that resuming needs, so a kill at any moment leaves it consistent."""
 
+import io
 import pickle
 from pathlib import Path
 from typing import Literal
@@ -10,15 +11,15 @@ import torch
 from satnav_gym._runtime.files import replacing
 from satnav_gym.baselines.classic import curves
 from satnav_gym.baselines.classic.agent import CHECKPOINT, Agent
-from satnav_gym.baselines.classic.airfield import Flight
 from satnav_gym.baselines.classic.optimiser import Optimiser
+from satnav_gym.baselines.classic.rollouts import Rollout
 from satnav_gym.errors import OutputError
 
 RESUME, LOCK = "resume.pt", ".lock"
 
 
-class Log(msgspec.Struct):
-    """How far a run has come."""
+class TrainingLog(msgspec.Struct):
+    """The progress of a run. The stored field names are part of the format of `resume.pt`."""
 
     fingerprint: dict[str, str]
     format_version: Literal[1] = 1
@@ -27,31 +28,34 @@ class Log(msgspec.Struct):
     seconds: float = 0.0
     env_seconds: float = 0.0
     dagger_rounds: int = 0
-    flights: list[Flight] = []
+    rollouts: list[Rollout] = msgspec.field(default_factory=list, name="flights")
     points: list[curves.Point] = []
 
 
-def save(folder: Path, log: Log, agent: Agent, optimiser: Optimiser) -> None:
+def save(folder: Path, log: TrainingLog, agent: Agent, optimiser: Optimiser) -> None:
     state = {
         "log": msgspec.json.encode(log).decode(),
         "model": agent.model.state_dict(),
         "optimiser": optimiser.state_dict(),
     }
-    with replacing(folder / RESUME) as path, path.open("wb") as file:
-        torch.save(state, file)
+    torch.save(state, contents := io.BytesIO())  # torch's own writer would hide a full disk behind a RuntimeError
+    with replacing(folder / RESUME) as path:
+        path.write_bytes(contents.getbuffer())
     agent.save(folder / CHECKPOINT)
     curves.write(folder, log.points)
 
 
-def restore(folder: Path, fingerprint: dict[str, str], may_resume: bool, agent: Agent, optimiser: Optimiser) -> Log:
+def restore(
+    folder: Path, fingerprint: dict[str, str], may_resume: bool, agent: Agent, optimiser: Optimiser
+) -> TrainingLog:
     """The log of the run in this folder, with its weights loaded, or a new log if there is none."""
     if not any((folder / name).exists() for name in (RESUME, CHECKPOINT, curves.TABLE, curves.PICTURE)):
-        return Log(fingerprint)
+        return TrainingLog(fingerprint)
     if not may_resume:
         raise OutputError(f"{folder} already holds a training run; pass resume=true, or choose another output_dir")
     try:
         state = torch.load(folder / RESUME, map_location="cpu", weights_only=True)
-        log = msgspec.json.decode(state["log"], type=Log)
+        log = msgspec.json.decode(state["log"], type=TrainingLog)
     except (OSError, RuntimeError, EOFError, KeyError, pickle.UnpicklingError, msgspec.DecodeError) as error:
         raise OutputError(f"cannot resume, as {folder / RESUME} is missing or damaged: {error!r}") from None
     if differing := [name for name, digest in fingerprint.items() if log.fingerprint.get(name) != digest]:

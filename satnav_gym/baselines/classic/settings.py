@@ -1,4 +1,4 @@
-"""What `satnav-gym train` takes. The defaults are in `conf/train.yaml` and `conf/size`."""
+"""The settings of `satnav-gym train`. The defaults are in `conf/train.yaml` and `conf/size`."""
 
 from typing import Annotated, Literal
 
@@ -18,7 +18,7 @@ Positive = Annotated[float, Meta(gt=0, le=1e6)]
 class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
     architecture: Literal["cma", "seq2seq"]
     backbone: str | None
-    """A pretrained ResNet's name or folder. Without one, a small network learns from nothing."""
+    """A pretrained ResNet's name or folder. Without one, a small network is trained from scratch."""
     image_size: Annotated[int, Meta(ge=4, le=4096)]
     max_tokens: Annotated[int, Meta(ge=1, le=10_000)]
     word_width: Width
@@ -33,7 +33,7 @@ class DaggerSettings(Struct, frozen=True, forbid_unknown_fields=True):
     """How far through training the first round comes. The rest are evenly spaced."""
     episodes: Count
     expert_decay: Fraction
-    """In round n, counted from 1, the expert has the controls on this share of steps, to the power of n."""
+    """In round n, counted from 1, the expert's action is taken with this probability to the power of n."""
     share: Fraction
     """How much of each later batch comes from the rounds so far."""
 

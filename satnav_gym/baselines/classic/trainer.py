@@ -11,11 +11,12 @@ import torch
 from satnav_gym._runtime.files import exclusively
 from satnav_gym.baselines.classic import saving
 from satnav_gym.baselines.classic.agent import Agent, choose_device
-from satnav_gym.baselines.classic.curriculum import Curriculum
+from satnav_gym.baselines.classic.batches import Batch, Demonstration, losses
 from satnav_gym.baselines.classic.curves import LOSS_COLUMNS, Point
-from satnav_gym.baselines.classic.lessons import Batch, Lesson, losses
+from satnav_gym.baselines.classic.memory import explaining_out_of_memory
 from satnav_gym.baselines.classic.optimiser import Optimiser
 from satnav_gym.baselines.classic.ranks import Ranks
+from satnav_gym.baselines.classic.sampler import DaggerSampler
 from satnav_gym.baselines.classic.settings import TrainingSettings
 from satnav_gym.baselines.classic.validation import Validation
 from satnav_gym.config import Config
@@ -38,6 +39,9 @@ _MAY_CHANGE_ON_RESUMING = (
 
 
 class Trainer:
+    """One rank of a training run, which starts or resumes in `folder`."""
+
+    @explaining_out_of_memory("lower batch_size, batches_per_draw or the model's widths")
     def __init__(self, settings: TrainingSettings, config: Config, folder: Path) -> None:
         self._settings, self._folder = settings, folder
         with ExitStack() as stack:
@@ -45,10 +49,10 @@ class Trainer:
             stack.callback(torch.set_flush_denormal, False)
             device = choose_device(settings.device)
             self.ranks = ranks = stack.enter_context(closing(Ranks(device)))
-            self.curriculum = stack.enter_context(closing(Curriculum(settings, config, ranks)))
+            self.sampler = stack.enter_context(closing(DaggerSampler(settings, config, ranks)))
             self._validation = Validation.of(settings, config, ranks)
             torch.manual_seed(settings.seed)
-            self.agent = Agent.untrained(settings.model, self.curriculum.vocabulary(), config, device)
+            self.agent = Agent.untrained(settings.model, self.sampler.vocabulary(), config, device)
             self._optimiser = Optimiser(self.agent.model, settings.learning_rate)
             if ranks.is_first:
                 stack.enter_context(exclusively(folder / saving.LOCK))
@@ -58,28 +62,29 @@ class Trainer:
 
     @property
     def progress(self) -> float:
-        """From 0 to 1."""
+        """How much of the run is done, from 0 to 1."""
         minutes = self._settings.minutes
         return min(1, self.log.seconds / 60 / minutes if minutes else self.log.update / self._settings.updates)
 
+    @explaining_out_of_memory("lower batch_size, batches_per_draw or model.image_size")
     def run(self, on_point: Callable[[Point, bool], None]) -> None:
-        """`on_point` gets each new point of the curves, and whether it is one of the `validations`."""
+        """Train to the end. `on_point` gets each new point of the curves, and whether it is one of the validations."""
         settings, log, recent = self._settings, self.log, list[torch.Tensor]()
         started, env_seconds_before = time.monotonic() - log.seconds, log.env_seconds
         saved_s = log.seconds
         while (before := self.progress) < 1:
-            self._explore_if_due()
+            self._run_dagger_if_due()
             draw, done = divmod(log.update, settings.batches_per_draw)
             frames = 0
-            for lessons in self.curriculum.draw(draw, log.flights)[done:]:
+            for demonstrations in self.sampler.draw(draw, log.rollouts)[done:]:
                 if self.progress < 1:
-                    recent.append(self._learn(lessons))
-                    frames += sum(len(lesson.taken) for lesson in lessons)
+                    recent.append(self._update(demonstrations))
+                    frames += sum(len(demonstration.taken) for demonstration in demonstrations)
 
             # The first rank's clock decides, so that all ranks do the same things.
             clocks, frame_counts = zip(*self.ranks.gather((time.monotonic() - started, frames)), strict=True)
             log.seconds, log.frames = clocks[0], log.frames + sum(frame_counts)
-            log.env_seconds = env_seconds_before + self.curriculum.env_seconds
+            log.env_seconds = env_seconds_before + self.sampler.env_seconds
             is_milestone = _crosses(before, self.progress, settings.validations)
             if is_milestone or _crosses(before, self.progress, _POINTS_PER_CURVE):
                 log.points.append(self._point(torch.stack(recent).mean(0).tolist(), validates=is_milestone))
@@ -90,23 +95,23 @@ class Trainer:
                 self._save()
         self._save()
 
-    def _learn(self, lessons: list[Lesson]) -> torch.Tensor:
-        settings, batch = self._settings, Batch.of(lessons, self.agent.device)
-        tokens = self.agent.tokens([lesson.instruction for lesson in lessons])
-        lost = losses(
+    def _update(self, demonstrations: list[Demonstration]) -> torch.Tensor:
+        settings, batch = self._settings, Batch.of(demonstrations, self.agent.device)
+        tokens = self.agent.tokens([demonstration.instruction for demonstration in demonstrations])
+        parts = losses(
             self._model(tokens, batch.frames, batch.previous, batch.is_step), batch, settings.inflection_weight
         )
-        loss = lost.action_loss + settings.nearness_weight * lost.nearness_loss
+        loss = parts.action_loss + settings.nearness_weight * parts.nearness_loss
         self._optimiser.step(loss, self.log.update, self.progress)
         self.log.update += 1
-        return torch.stack(lost).detach()
+        return torch.stack(parts).detach()
 
-    def _explore_if_due(self) -> None:
+    def _run_dagger_if_due(self) -> None:
         dagger, log = self._settings.dagger, self.log
         due = dagger.rounds * (self.progress - dagger.start) / (1 - dagger.start)
         while dagger.rounds and log.dagger_rounds <= due:
             log.dagger_rounds += 1
-            log.flights += self.curriculum.explore(log.dagger_rounds, self.agent)
+            log.rollouts += self.sampler.collect_dagger(log.dagger_rounds, self.agent)
 
     def _point(self, mean_losses: list[float], validates: bool) -> Point:
         log = self.log
@@ -119,9 +124,9 @@ class Trainer:
             saving.save(self._folder, self.log, self.agent, self._optimiser)
 
     def _fingerprint(self, config: Config) -> dict[str, str]:
-        settings = msgspec.to_builtins(self._settings) | {"model": msgspec.to_builtins(self.agent.card.model)}
+        settings = msgspec.to_builtins(self._settings) | {"model": msgspec.to_builtins(self.agent.metadata.model)}
         return {name: digest_of(value) for name, value in settings.items() if name not in _MAY_CHANGE_ON_RESUMING} | {
-            "data": self.curriculum.digest,
+            "data": self.sampler.digest,
             "task settings": digest_of([digest_of_rules(config), msgspec.to_builtins(config.environment.start)]),
         }
 

@@ -6,10 +6,10 @@ import warnings
 from contextlib import closing
 
 from satnav_gym.baselines.classic.agent import Agent
-from satnav_gym.baselines.classic.curriculum import names_episodes
 from satnav_gym.baselines.classic.curves import SCORE_COLUMNS, Point
 from satnav_gym.baselines.classic.policy import AgentPolicy
 from satnav_gym.baselines.classic.ranks import Ranks
+from satnav_gym.baselines.classic.sampler import names_episodes
 from satnav_gym.baselines.classic.settings import TrainingSettings
 from satnav_gym.compat import Env, SatNavDataset
 from satnav_gym.config import Config, read_config
@@ -39,7 +39,7 @@ class Validation:
 
     @classmethod
     def of(cls, settings: TrainingSettings, config: Config, ranks: Ranks) -> "Validation | None":
-        """`auto` means `val_seen`, if the data has other splits and it is `train` that trains."""
+        """The validation that the settings ask for. `auto` means `val_seen` when training on a `train` split."""
         split, path = settings.validation_split, config.dataset.data_path
         has_splits = "{split}" in path if path else names_episodes(config) or not settings.export
         if split == "auto":

@@ -1,4 +1,4 @@
-"""Instructions as numbers."""
+"""Turning instructions into tokens."""
 
 import re
 import unicodedata
@@ -7,11 +7,11 @@ from collections.abc import Iterable, Sequence
 
 PADDING, UNKNOWN, END = range(3)
 _FIRST_WORD = 3
-_MOST_WORDS = 20_000
+_MAX_WORDS = 20_000
 
 
 def split(text: str) -> list[str]:
-    """Words and marks. Chinese and Japanese have no spaces, so there each character is a word.
+    """Split text into words and punctuation. Chinese and Japanese have no spaces, so there each character is a word.
 
     >>> split("Turn LEFT, by 45°. 左转")
     ['turn', 'left', ',', 'by', '45', '°', '.', '左', '转']
@@ -27,13 +27,13 @@ class Vocabulary:
     @classmethod
     def of(cls, instructions: Iterable[str]) -> "Vocabulary":
         counts = Counter(word for text in instructions for word in split(text))
-        return cls(sorted(word for word, _ in counts.most_common(_MOST_WORDS)))
+        return cls(sorted(word for word, _ in counts.most_common(_MAX_WORDS)))
 
     def __len__(self) -> int:
         return _FIRST_WORD + len(self.words)
 
     def encode(self, text: str, max_tokens: int) -> list[int]:
-        """Never empty, so that there is always something to attend to.
+        """The tokens of a text. There is at least one, so that attention always has an input.
 
         >>> Vocabulary(["go", "left"]).encode("Go right", max_tokens=10) == [3, UNKNOWN, END]
         True

@@ -1,0 +1,94 @@
+"""Sampling training batches from the expert's episodes (live or exported) and from the DAgger rounds so far."""
+
+import itertools
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+
+from satnav_gym.baselines.classic.agent import Agent
+from satnav_gym.baselines.classic.batches import Demonstration
+from satnav_gym.baselines.classic.exported import ExportedDemonstrations
+from satnav_gym.baselines.classic.policy import RecurrentState
+from satnav_gym.baselines.classic.ranks import Ranks
+from satnav_gym.baselines.classic.rollouts import Rollout, RolloutCollector
+from satnav_gym.baselines.classic.settings import TrainingSettings
+from satnav_gym.baselines.classic.vocabulary import Vocabulary, split
+from satnav_gym.config import Config
+from satnav_gym.errors import ConfigError
+from satnav_gym.provenance.digests import digest_of_parts
+
+_DRAWING, _COLLECTING = range(2)
+
+
+class DaggerSampler:
+    """Samples `batches_per_draw` batches at a time, which is called a draw.
+
+    A draw depends only on its number and on the rollouts given, so a resumed run gets the same batches.
+    """
+
+    def __init__(self, settings: TrainingSettings, config: Config, ranks: Ranks) -> None:
+        self._settings, self._ranks = settings, ranks
+        if settings.export and settings.dagger.rounds and not names_episodes(config):
+            raise ConfigError(
+                "DAgger runs the model on the episodes, so beside export= it needs task_config= or DATASET.DATA_PATH="
+            )
+        self._export = (
+            ExportedDemonstrations(settings.export, config, settings.seed, ranks.threads) if settings.export else None
+        )
+        needs_env = settings.dagger.rounds or not settings.export
+        self._collector = RolloutCollector(config, settings.episodes_per_draw, ranks.threads) if needs_env else None
+        episodes = self._collector.episodes if self._collector else []
+        self.instructions = (
+            self._export.instructions if self._export else [each.instruction.instruction_text for each in episodes]
+        )
+        exported = [self._export.annotations.read_bytes()] if self._export else []
+        self.digest = digest_of_parts(itertools.chain(exported, (episode.fingerprint_bytes() for episode in episodes)))
+
+    @property
+    def env_seconds(self) -> float:
+        return self._collector.env_seconds if self._collector else 0.0
+
+    def vocabulary(self) -> Vocabulary:
+        limit = self._settings.model.max_tokens
+        if count := sum(len(text) > limit and len(split(text)) > limit for text in self.instructions):
+            warnings.warn(f"{count:,} instruction(s) are read only as far as model.max_tokens, {limit}", stacklevel=1)
+        return Vocabulary.of(self.instructions)
+
+    def draw(self, number: int, rollouts: Sequence[Rollout]) -> list[list[Demonstration]]:
+        """Sample the batches of one draw. Each batch has episodes of similar length, which saves padding."""
+        settings, ranks = self._settings, self._ranks
+        rng, size = np.random.default_rng([settings.seed, _DRAWING, number, ranks.rank]), settings.episodes_per_draw
+        count = round(settings.dagger.share * size) if rollouts else 0
+        replayed = [rollouts[index] for index in rng.integers(len(rollouts), size=count)] if count else []
+        demonstrations = (
+            self._collector.demonstrations(rng, replayed) if self._collector and (replayed or not self._export) else []
+        )
+        if self._export:
+            demonstrations[count:] = self._export.demonstrations(
+                (number * ranks.size + ranks.rank) * size, size - count
+            )
+        # Repeats make up for episodes that the expert failed, since every rank must take the same number of steps.
+        demonstrations = sorted((demonstrations * size)[:size], key=lambda demonstration: len(demonstration.taken))
+        # The same order on every rank, so that none waits long for another.
+        order = np.random.default_rng([settings.seed, number]).permutation(settings.batches_per_draw)
+        return [demonstrations[first : first + settings.batch_size] for first in order * settings.batch_size]
+
+    def collect_dagger(self, round_number: int, agent: Agent) -> list[Rollout]:
+        """Run one round of DAgger, counted from 1, and return the rollouts of all ranks."""
+        assert self._collector
+        dagger, ranks, rollouts = self._settings.dagger, self._ranks, list[Rollout]()
+        rng = np.random.default_rng([self._settings.seed, _COLLECTING, round_number, ranks.rank])
+        wanted = len(range(ranks.rank, dagger.episodes, ranks.size))
+        while len(rollouts) < wanted:
+            rollouts += self._collector.collect_dagger(rng, RecurrentState(agent), dagger.expert_decay**round_number)
+        return [rollout for part in ranks.gather(rollouts[:wanted]) for rollout in part]
+
+    def close(self) -> None:
+        if self._collector:
+            self._collector.close()
+
+
+def names_episodes(config: Config) -> bool:
+    """Whether the config names a dataset. Beside an export, the bundled one is not assumed: it may be unrelated."""
+    return bool(config.dataset.data_path or config.dataset.split)
