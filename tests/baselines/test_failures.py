@@ -51,7 +51,7 @@ def test_a_backbone_whose_weights_do_not_load_is_an_error(backbone, change, word
         ({"depths": [1, 1]}, "layers that config.json lacks"),
         ({"hidden_sizes": [8, 32]}, "missing|other shapes"),
         ({"num_channels": 1}, "1 channel"),
-        ({"model_type": "regnet"}, "it is a regnet model"),
+        ({"model_type": "regnet", "layer_type": "y"}, "it is a regnet model"),
     ],
 )
 def test_a_backbone_of_another_architecture_is_an_error(backbone, change, words):
