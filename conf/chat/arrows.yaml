@@ -1,0 +1,6 @@
+# Replies such as "↑↑←STOP".
+defaults:
+  - words
+  - _self_
+
+reply: arrows
