@@ -1,11 +1,13 @@
-"""What a policy is, and base classes for the common kinds."""
+"""The policy interface, and base classes for the common kinds of policy."""
 
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
+from satnav_gym.config import Config
 from satnav_gym.episodes import VLNEpisode
 from satnav_gym.errors import ActionError
 from satnav_gym.sim.simulator import AgentState, Simulator
@@ -15,18 +17,57 @@ Observation = Mapping[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class PolicyStep:
+    """A policy's answer for one step.
+
+    Attributes:
+        action: An action's name or number.
+        info: Anything to record beside the action. It is stored as written.
+        terminated_by: Set this to give up. The episode ends where the agent is, without taking `action` and so
+            without success, and its record has this text as `terminated_by`.
+    """
+
     action: Any
     info: Mapping[str, Any] = field(default_factory=dict)
-    """Recorded beside the action."""
+    terminated_by: str | None = None
+
+
+class EpisodeReport(NamedTuple):
+    """What a policy's optional `finish(context)` returns when an episode has ended. It is stored in the record.
+
+    Attributes:
+        turns: One mapping for each call of the model.
+        usage: The episode's `calls`, `unparsed`, `prompt_tokens`, `completion_tokens` and `latency_s`.
+    """
+
+    turns: Sequence[Mapping[str, Any]]
+    usage: Mapping[str, Any]
 
 
 @dataclass(frozen=True)
 class EpisodeContext:
+    """What a policy is told about an episode.
+
+    Attributes:
+        episode: The episode, with its goal and reference path, which a scored policy must not read.
+        episode_key: `split::scene_id::episode_id`.
+        split: The run's split.
+        episode_index: The episode's position among the selected episodes of all ranks.
+        rank: This run's rank.
+        world_size: The number of ranks.
+        max_steps: The step at which the episode is cut off.
+        seed: A 64-bit number that depends only on the key and `base_seed`. `np.random.default_rng` and
+            `torch.manual_seed` take it as it is; `np.random.seed` needs `seed % 2**32`.
+        environment: This episode's environment. It has `agent_state`, `simulator`, `get_metrics()` and
+            `expert_action()`.
+        metadata: The policy's config.
+        slot: The episode's index in the batch, from its reset to its end.
+        settings: The task's config, or None in a user's own kind of environment.
+    """
+
     episode: VLNEpisode
     episode_key: str
     split: str
     episode_index: int
-    """The position among the selected episodes."""
     rank: int
     world_size: int
     max_steps: int
@@ -34,10 +75,11 @@ class EpisodeContext:
     environment: Any
     metadata: Mapping[str, Any] = field(default_factory=dict)
     slot: int = 0
-    """Which of a batch's places the episode has, from its reset to its end."""
+    settings: Config | None = None
 
     @property
     def simulator(self) -> Simulator:
+        """The simulator of this episode's agent."""
         return self.environment.simulator
 
     @property
@@ -48,33 +90,78 @@ class EpisodeContext:
 
 @runtime_checkable
 class PolicyAdapter(Protocol):
-    """Any object with these three methods."""
+    """A policy: any object with these three methods."""
 
-    def reset(self, context: EpisodeContext) -> None: ...
+    def reset(self, context: EpisodeContext) -> None:
+        """Begin an episode."""
 
-    def act(self, observation: Observation) -> PolicyStep: ...
+    def act(self, observation: Observation) -> PolicyStep:
+        """Choose an action, given `rgb` (uint8, H x W x 3), `instruction["text"]` and `agent_pose` (float32, 4)."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Release the model. Called once, after the last episode."""
 
 
 class BatchPolicy(ABC):
-    """A policy that flies several episodes at once. Keep what belongs to an episode under its `context.slot`."""
+    """A policy that acts in `batch_size` episodes at once. Keep each episode's state under its `context.slot`."""
 
     def reset(self, context: EpisodeContext) -> None:
-        """An episode begins in `context.slot`, while those in other slots carry on."""
+        """Begin an episode in `context.slot`, while those in other slots carry on."""
         self.context = context
 
     @abstractmethod
     def act_batch(
         self, observations: Sequence[Observation], contexts: Sequence[EpisodeContext]
     ) -> Sequence[PolicyStep]:
-        """A step for each of the episodes in flight."""
+        """Choose an action in each running episode.
+
+        Args:
+            observations: One observation for each running episode.
+            contexts: Their contexts, in the same order.
+
+        Returns:
+            One step for each observation.
+        """
 
     def act(self, observation: Observation) -> PolicyStep:
+        """Choose an action in the episode that began last."""
         return self.act_batch([observation], [self.context])[0]
 
     def close(self) -> None:  # noqa: B027
         """Release the model, if that needs doing."""
+
+
+class ConcurrentPolicy(ABC):
+    """A policy that waits for something else, such as a server. Its episodes advance independently of each other.
+
+    All of its methods are called from one thread. Keep each episode's state under its `context.slot`.
+
+    Attributes:
+        concurrency: How many episodes run at once.
+    """
+
+    concurrency: int = 1
+
+    def reset(self, context: EpisodeContext) -> None:
+        """Begin an episode in `context.slot`, while those in other slots carry on."""
+        self.context = context
+
+    @abstractmethod
+    def submit(self, observation: Observation, context: EpisodeContext) -> PolicyStep | Future[PolicyStep]:
+        """Choose an action without blocking.
+
+        Returns:
+            The step if it is known already, or else a future of it. An error in the future ends this episode alone,
+            unless it is a `PolicyUnavailableError`, which stops the run.
+        """
+
+    def act(self, observation: Observation) -> PolicyStep:
+        """Choose an action in the episode that began last, and wait for it."""
+        step = self.submit(observation, self.context)
+        return step.result() if isinstance(step, Future) else step
+
+    def close(self) -> None:  # noqa: B027
+        """Cancel what is still pending, and release the connection."""
 
 
 class _ActionQueue:
@@ -95,17 +182,17 @@ class _ActionQueue:
 
 
 class QueuedPolicy(ABC):
-    """For a model that predicts several actions at once. They are taken one a step, and dropped at a reset."""
+    """A policy whose model predicts several actions at once. One is taken at each step, and a reset drops the rest."""
 
     def reset(self, context: EpisodeContext) -> None:
         self.context, self._queue = context, _ActionQueue()
 
     def observe(self, observation: Observation) -> None:  # noqa: B027
-        """Sees every step's observation, as for keeping a history."""
+        """Called with every step's observation. Override it to keep a history."""
 
     @abstractmethod
     def predict(self, observation: Observation) -> Sequence[Any]:
-        """The next actions, or `PolicyStep`s. Called only when the queue is empty."""
+        """Return the next actions, as names, numbers or `PolicyStep`s. Called only when none is left in the queue."""
 
     def act(self, observation: Observation) -> PolicyStep:
         self.observe(observation)
@@ -127,13 +214,13 @@ class BatchQueuedPolicy(BatchPolicy):
         self._queues = {**self._queues, context.slot: _ActionQueue()}
 
     def observe(self, observation: Observation, context: EpisodeContext) -> None:
-        """Sees every step's observation, as for keeping a history."""
+        """Called with every step's observation. Override it to keep a history."""
 
     @abstractmethod
     def predict_batch(
         self, observations: Sequence[Observation], contexts: Sequence[EpisodeContext]
     ) -> Sequence[Sequence[Any]]:
-        """The next actions of each of these episodes."""
+        """Return a list of next actions for each of these episodes, in the same order."""
 
     def act_batch(self, observations: Sequence[Observation], contexts: Sequence[EpisodeContext]) -> list[PolicyStep]:
         for observation, context in zip(observations, contexts, strict=True):

@@ -1,0 +1,139 @@
+"""Digests of the source code of a user's policy or plug-in. Imports are followed by reading, never by running."""
+
+import ast
+import hashlib
+import importlib.machinery
+import importlib.util
+import inspect
+import site
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from typing import Any
+
+MAX_MODULES = 2000
+
+_INSTALLED = [Path(folder).resolve() for folder in (sysconfig.get_path("stdlib"), *site.getsitepackages())]
+
+
+def source_digests(owners: Iterable[Any], files: Iterable[Path] = ()) -> dict[str, str]:
+    """A digest for each module that defines these classes or functions, by the module's name.
+
+    Base classes count, and so do the user's own modules that any of them imports, to any depth. Neither satnav_gym
+    nor the standard library counts, and imports are not followed into installed packages. Of a script, only the
+    statements that the class refers to count, since its last lines are edited in order to resume.
+
+    Args:
+        owners: Classes or functions.
+        files: More source files, which count by their file names.
+    """
+    digests = {path.name: _digest(path.read_bytes()) for path in files}
+    imported: list[str] = []
+    for owner in (base for each in owners for base in getattr(each, "__mro__", [each])):
+        name = getattr(owner, "__module__", None) or "builtins"
+        path = getattr(sys.modules.get(name), "__file__", None)
+        if _is_ignored(name) or name in digests:
+            continue
+        if name in ("__main__", "__mp_main__") or not path or not Path(path).is_file():
+            source = _used_part_of_script(owner, Path(path)) if path and Path(path).is_file() else _methods(owner)
+            digests[owner.__qualname__] = _digest(source.encode())
+            imported += _imports(source, "")
+        else:
+            digests[name] = _digest(content := Path(path).read_bytes())
+            imported += [] if _is_installed(Path(path)) else _imports(content, sys.modules[name].__package__ or "")
+    seen = set(digests)
+    while imported and len(digests) < MAX_MODULES:
+        if (name := imported.pop()) not in seen and not _is_ignored(name):
+            seen.add(name)
+            spec = _find(name)
+            if spec and spec.has_location and not _is_installed(origin := Path(str(spec.origin))) and origin.is_file():
+                digests[name] = _digest(content := origin.read_bytes())
+                imported += _imports(content, spec.parent or "")
+    return dict(sorted(digests.items()))
+
+
+def _digest(source: bytes) -> str:
+    return hashlib.sha256(source.replace(b"\r\n", b"\n")).hexdigest()
+
+
+def _is_ignored(module: str) -> bool:
+    package = module.partition(".")[0]
+    return package in ("satnav_gym", "satnav") or package in sys.stdlib_module_names
+
+
+def _is_installed(path: Path) -> bool:
+    return "site-packages" in path.parts or any(path.resolve().is_relative_to(folder) for folder in _INSTALLED)
+
+
+def _find(module: str) -> ModuleSpec | None:
+    """Like `importlib.util.find_spec`, which would import the packages above the module."""
+    package, *parts = module.split(".")
+    try:
+        spec = importlib.util.find_spec(package)
+    except (ImportError, ValueError):
+        return None
+    for part in parts:
+        if spec is None or not spec.submodule_search_locations:
+            return None
+        # By its last part alone, since a namespace package would look for its parent in `sys.modules`.
+        name = f"{spec.name}.{part}"
+        if spec := importlib.machinery.PathFinder.find_spec(part, list(spec.submodule_search_locations)):
+            spec.name = name
+    return spec
+
+
+def _imports(source: str | bytes, package: str) -> Iterator[str]:
+    """Every module that this source may import, with the packages above it."""
+    for node in ast.walk(_parse(source)):
+        names = []
+        if isinstance(node, ast.Import):
+            names = [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            with suppress(ImportError):
+                base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+                names = [f"{base}.{alias.name}" for alias in node.names]
+        for parts in (name.split(".") for name in names):
+            yield from (".".join(parts[:count]) for count in range(1, len(parts) + 1))
+
+
+def _parse(source: str | bytes) -> ast.Module:
+    try:
+        return ast.parse(source)
+    except (SyntaxError, ValueError):  # such as a compiled extension
+        return ast.Module([], [])
+
+
+def _used_part_of_script(owner: Any, script: Path) -> str:
+    """The definition of a class, and the script's top-level definitions, assignments and imports that it refers to."""
+    tree = _parse(script.read_bytes())
+    definitions = (ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
+    used = [node for node in ast.walk(tree) if isinstance(node, definitions) and node.name == owner.__name__]
+    by_name: dict[str, list[Any]] = {}
+    for node in tree.body:
+        if isinstance(node, definitions):
+            names = [node.name]
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            names = [(alias.asname or alias.name).partition(".")[0] for alias in node.names]
+        else:
+            targets = getattr(node, "targets", [getattr(node, "target", None)])
+            names = [target.id for target in targets if isinstance(target, ast.Name)]
+        for name in names:
+            by_name.setdefault(name, []).append(node)
+    for statement in used:  # which grows
+        for name in (node.id for node in ast.walk(statement) if isinstance(node, ast.Name)):
+            used += [each for each in by_name.pop(name, []) if each not in used]
+    lines = importlib.util.decode_source(script.read_bytes()).split("\n")
+    return "\n".join(inspect.cleandoc("\n" + "\n".join(lines[each.lineno - 1 : each.end_lineno])) for each in used)
+
+
+def _methods(owner: Any) -> str:
+    """A class from a notebook has no file, but its methods have source."""
+    sources = []
+    for member in vars(owner).values() if inspect.isclass(owner) else [owner]:
+        if inspect.isfunction(member := getattr(member, "__func__", member)):
+            with suppress(OSError):
+                sources.append(inspect.cleandoc("\n" + inspect.getsource(member)))
+    return "\n".join(sources)
