@@ -2,19 +2,25 @@ PYTHON ?= python3
 BIN := .venv/bin
 LEARNING_ARGS ?= cma
 
-.PHONY: demo test lint bench learning
+.PHONY: demo test test-slow lint docs bench learning
 
 demo: .venv/.base
 	$(BIN)/python examples/demo.py
 
 test: .venv/.dev
-	$(BIN)/pytest -n 2 $(PYTEST_ARGS)
+	$(BIN)/pytest -n 2 -m "not slow" $(PYTEST_ARGS)
+
+test-slow: .venv/.dev
+	$(BIN)/pytest -n 2 -m slow $(PYTEST_ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.dev
+	$(BIN)/mkdocs build --strict
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks $(SUITES)
