@@ -16,7 +16,7 @@ _NAMES = {
     "satnav.core.utils": ("geodesic_distance",),
     "satnav.dataset": ("SatNavDataset", "VLNEpisode"),
     "satnav.dataset.satnav_dataset": ("SatNavDataset", "VLNEpisode"),
-    "satnav.task": ("VLNTask",),
+    "satnav.task": ("Action",),
     "satnav.task.actions": ("Action",),
     "satnav.navigation": ("ReferencePathFollower", "SatNavPathFollower"),
 }

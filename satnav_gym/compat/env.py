@@ -1,9 +1,10 @@
-"""The documented three-tuple `Env`."""
+"""The original SatNav's `Env`, whose `step` returns three values."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from omegaconf import DictConfig
+from typing_extensions import Self
 
 from satnav_gym.actions import ACTION_NAMES, action_id
 from satnav_gym.compat.simulator import SatSimWrapper
@@ -19,18 +20,38 @@ Observation = dict[str, Any]
 
 
 def load_example_task_config() -> DictConfig:
-    """The benchmark's settings, over two bundled episodes."""
+    """A whole config with the benchmark's settings, whose dataset is two bundled episodes."""
     return load_config({"DATASET": {"SPLIT": "example"}})
 
 
 class Env:
-    """Flies a dataset's episodes in file order, each exactly as written.
+    """The original SatNav's environment. It runs a dataset's episodes in file order, each exactly as written.
 
-    >>> with Env(load_example_task_config()) as env:
-    ...     observation = env.reset()
-    ...     observation, done, info = env.step("STOP")
-    >>> done, info["termination_reason"]
-    (True, 'stop')
+    An observation has `rgb` (uint8, (H, W, 3)), `instruction` (`{"text": str}`) and `agent_pose` (float32, (4,): metres
+    forward and to the right of the start, and the sine and cosine of the change of heading).
+
+    Args:
+        config: A YAML file's path, a dict or a `DictConfig`. Keys that it leaves out take their defaults.
+        dataset: The episodes. By default they are read as the config's `DATASET` section says.
+        cycle: Whether `reset` starts again from the first episode after the last.
+
+    Attributes:
+        settings: The checked config.
+        simulator: The agent's simulator. Stepping it directly updates neither the step count nor the measures.
+        current_episode: The episode of the last reset, or `None` before the first.
+        last_step_info: The `info` of the last step, or `None` after a reset.
+
+    Raises:
+        ConfigError: The config has a wrong key or value.
+        EpisodeError: The episode file is malformed, or the dataset is empty.
+        MissingFileError: The config or the episode file does not exist.
+
+    Examples:
+        >>> with Env(load_example_task_config()) as env:
+        ...     observation = env.reset()
+        ...     observation, done, info = env.step("STOP")
+        >>> done, info["termination_reason"]
+        (True, 'stop')
     """
 
     def __init__(self, config: ConfigSource, dataset: SatNavDataset | None = None, cycle: bool = False) -> None:
@@ -51,7 +72,15 @@ class Env:
         self._actions = np.zeros(1, np.int64)
 
     def reset(self) -> Observation:
-        """Begin the dataset's next episode."""
+        """Begin the dataset's next episode.
+
+        Returns:
+            The first observation.
+
+        Raises:
+            LifecycleError: No episode is left, and `cycle` is false. This is a `RuntimeError`.
+            NotNavigableError: The episode starts too near its scene's edge. The next call goes on to the next episode.
+        """
         if self._next_index >= len(self._episodes):
             if not self._episodes:
                 raise LifecycleError("there is no dataset: set DATASET.DATA_PATH, or use reset_to_episode()")
@@ -62,24 +91,50 @@ class Env:
         return self.reset_to_episode(self._episodes[self._next_index - 1])
 
     def reset_to_episode(self, episode: VLNEpisode) -> Observation:
-        """Begin any episode, and leave the dataset's order where it is."""
+        """Begin a given episode. This does not change which episode `reset` begins next.
+
+        Args:
+            episode: Any episode whose scene is in the folder of scenes. It need not be in the dataset.
+
+        Returns:
+            The first observation.
+
+        Raises:
+            MissingFileError: The episode's scene is not in the folder of scenes.
+            NotNavigableError: The episode starts too near its scene's edge.
+        """
         self.task.reset(0, EpisodeSetup.of(episode))
         self.current_episode, self.last_step_info = episode, None
         return self.task.observations()[0]
 
     def step(self, action: Any) -> tuple[Observation, bool, dict[str, Any]]:
+        """Take one action.
+
+        Args:
+            action: An action's name, its id, or `{"action": either}`.
+
+        Returns:
+            The observation; whether the episode has ended, by STOP or by the step limit; and `info`, which has
+                `metrics`, `episode_id`, `episode_key`, `scene_id`, `elapsed_steps`, `episode_over`, `stop_called`,
+                `max_steps_reached` and `termination_reason` (`"stop"`, `"max_steps"` or `None`).
+
+        Raises:
+            ActionError: The action is unknown, or is not in `TASK.POSSIBLE_ACTIONS`.
+            LifecycleError: No episode is running. This is a `RuntimeError`.
+        """
         self._actions[0] = action_id(action)
         self.task.step(self._actions)
         episode = self.current_episode
         assert episode is not None  # or the task would have refused
-        elapsed_steps, _, _, stop_called, max_steps_reached, _, _ = self.task.status(0)
+        status = self.task.status(0)
+        stop_called, max_steps_reached = status.stop_called, status.max_steps_reached
         done = bool(stop_called or max_steps_reached)
         self.last_step_info = {
             "metrics": self.task.metrics(0),
             "episode_id": episode.episode_id,
             "episode_key": episode.episode_key,
             "scene_id": episode.scene_id,
-            "elapsed_steps": elapsed_steps,
+            "elapsed_steps": status.elapsed_steps,
             "episode_over": done,
             "stop_called": stop_called,
             "max_steps_reached": max_steps_reached,
@@ -88,17 +143,19 @@ class Env:
         return self.task.observations()[0], done, self.last_step_info
 
     def get_metrics(self) -> dict[str, Any]:
+        """The current value of each measure in `TASK.MEASUREMENTS`, by its lower-case name. Empty before a reset."""
         return {} if self.current_episode is None else self.task.metrics(0)
 
     def expert_action(self) -> str:
-        """The name of what the expert would do now."""
+        """The name of the action that the expert would take now. Asking changes nothing."""
         return ACTION_NAMES[self.task.expert_action(0)]
 
     def sibling(self) -> "Env":
-        """Another env with the same settings and dataset, to fly another episode at the same time."""
+        """Another env with the same settings and dataset, to run another episode at the same time."""
         return Env(self.settings, self._dataset, self._cycle)
 
     def close(self) -> None:
+        """Release the simulator and its scenes. Closing twice is safe."""
         self.task.close()
 
     def __enter__(self) -> Self:
@@ -109,25 +166,31 @@ class Env:
 
     @property
     def episodes(self) -> list[VLNEpisode]:
+        """The dataset's episodes, in file order. Empty if there is no dataset."""
         return self._episodes
 
     @property
     def agent_state(self) -> AgentState:
+        """The agent's position and heading now."""
         return self.simulator.get_agent_state()
 
     @property
     def episode_over(self) -> bool:
+        """Whether the current episode has ended."""
         status = self.task.status(0)
         return status.stop_called or status.max_steps_reached
 
     @property
     def observation_space(self) -> dict[str, Any]:
+        """A plain description of `rgb` and `instruction`. It is not a Gymnasium space."""
         return {"rgb": {"shape": self.task.backend.frame_shape, "dtype": "uint8"}, "instruction": {"text": "str"}}
 
     @property
     def action_space(self) -> dict[str, Any]:
+        """The names of the allowed actions, under the key `actions`."""
         return {"actions": list(self.settings.task.possible_actions)}
 
     @property
     def max_episode_steps(self) -> int:
+        """The number of steps after which an episode ends."""
         return self.settings.environment.max_episode_steps

@@ -1,87 +1,103 @@
-"""The expert, for code that holds only a simulator."""
+"""The original SatNav's two path followers. Both are the expert, for code that holds only a simulator."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from satnav_gym import geo
-from satnav_gym.actions import IDLE, MOVE_FORWARD, TURN_LEFT, TURN_RIGHT, Action
-from satnav_gym.config import schema
+from satnav_gym.actions import ACTION_NAMES
 from satnav_gym.errors import EpisodeError, LifecycleError
 from satnav_gym.sim.simulator import Position, Simulator
-from satnav_gym.task.expert import update_expert_action
-from satnav_gym.task.route import lay_out, track_progress
-from satnav_gym.task.state import EPISODE_STATE
-
-_ACTIONS = tuple(Action)
+from satnav_gym.task.follower import RouteFollower
 
 
-class _Follower:
-    """A follower is not told which action was taken, so it reads that from the change of pose."""
+class ReferencePathFollower:
+    """Chooses the actions that follow a reference path to its end, and then STOP.
+
+    Args:
+        goal_radius: How near, in metres, the agent must come to a point before it heads for the next.
+        turn_angle: The simulator's turn, in degrees.
+    """
 
     def __init__(self, goal_radius: float = 3, turn_angle: float = 15) -> None:
         self.goal_radius, self.turn_angle = goal_radius, turn_angle
-        self._state, self._route = np.zeros(1, EPISODE_STATE)[0], np.zeros((0, 3))
-        self._forget_flight()
-
-    def _forget_flight(self) -> None:
-        self._pose = np.zeros(0)
-        self._last_action, self._step_m = IDLE, schema.Simulator().forward_step_size
-
-    def _follow(self, positions: np.ndarray) -> None:
-        self._state, self._route = np.zeros(1, EPISODE_STATE)[0], np.zeros((len(positions) + 1, 3))
-        lay_out(self._state, positions, positions[-1], self._route)
-        self._state["next_target"] = min(1, len(positions) - 1)
-
-    def _look(self, simulator: Simulator) -> bool:
-        """Take the agent's pose, and say whether it is new."""
-        state = simulator.get_agent_state()
-        before, now = self._pose, np.array((*state.position, state.rotation), np.float64)
-        self._pose = now
-        if not len(before):
-            return True
-        if moved_m := geo.distance_m(before, now):
-            self._last_action, self._step_m = MOVE_FORWARD, moved_m
-        elif turn_deg := geo.wrap_turn(now[3] - before[3]):
-            self._last_action = TURN_RIGHT if turn_deg > 0 else TURN_LEFT
-        return bool(moved_m or turn_deg)
-
-    def _advise(self) -> None:
-        self._state["arrival_radius_m"], self._state["success_radius_m"] = self.goal_radius, np.inf
-        update_expert_action(
-            self._state, self._pose, self._route, self._last_action, self._step_m, float(self.turn_angle)
-        )
-
-
-class ReferencePathFollower(_Follower):
-    """Follows a reference path to its end, and stops."""
+        self._follower, self._point_count = RouteFollower(), 0
 
     def reset(self, reference_path: Sequence[Position]) -> None:
-        self._forget_flight()
-        self._follow(_positions(reference_path))
+        """Begin a path.
+
+        Args:
+            reference_path: `[lon, lat, alt]` positions. The first is the start.
+
+        Raises:
+            EpisodeError: The path is empty, or holds something that is not a position.
+        """
+        positions = _positions(reference_path)
+        self._follower, self._point_count = RouteFollower(), len(positions)
+        self._follower.set_route(positions)
 
     def get_next_action(self, simulator: Simulator) -> str:
-        if not len(self._route):
+        """Choose an action. The caller takes it.
+
+        Args:
+            simulator: Gives the agent's pose.
+
+        Returns:
+            The action's name.
+
+        Raises:
+            LifecycleError: `reset` has not been called. This is a `RuntimeError`.
+        """
+        if not self._point_count:
             raise LifecycleError("the follower has no path; call reset(reference_path) first")
-        if self._look(simulator):
-            self._state["left_expert_path"] |= self._last_action not in (IDLE, self._state["expert_action"])
-            window_m = schema.Reward().progress_window_steps * self._step_m
-            track_progress(self._state, self._pose, self._route, window_m)
-            self._advise()
-        return _ACTIONS[self._state["expert_action"]].value
+        return ACTION_NAMES[self._follower.action(_pose(simulator), self.goal_radius, self.turn_angle)]
+
+    def get_current_waypoint_index(self) -> int:
+        """The index in the path of the point that the agent is heading for; the path's length once it has arrived."""
+        return self._follower.target_index
+
+    def get_progress(self) -> float:
+        """The current waypoint's index as a share of the last point's index, from 0 to 1."""
+        return min(self._follower.target_index / (self._point_count - 1), 1.0) if self._point_count > 1 else 0.0
 
 
-class SatNavPathFollower(_Follower):
-    """Flies straight to whichever goal it is given, and says STOP on arrival."""
+class SatNavPathFollower:
+    """Chooses the actions that lead straight to a goal, and STOP on arrival.
+
+    Args:
+        goal_radius: How near, in metres, the agent must come to the goal.
+        turn_angle: The simulator's turn, in degrees.
+        return_action_string: Whether actions are returned as names, or else as ids.
+    """
+
+    def __init__(self, goal_radius: float = 3, turn_angle: float = 15, return_action_string: bool = True) -> None:
+        self.goal_radius, self.turn_angle, self.return_action_string = goal_radius, turn_angle, return_action_string
+        self._follower = RouteFollower()
 
     def reset(self) -> None:
-        self._forget_flight()
+        """Forget the agent's last action. Call this at the start of each episode."""
+        self._follower = RouteFollower()
 
-    def get_next_action(self, goal_position: Position, simulator: Simulator) -> str:
-        self._follow(_positions([goal_position]))
-        self._look(simulator)
-        self._advise()
-        return _ACTIONS[self._state["expert_action"]].value
+    def get_next_action(self, goal_position: Position, simulator: Simulator) -> str | int:
+        """Choose an action. The caller takes it.
+
+        Args:
+            goal_position: `[lon, lat, alt]`. It may change from one call to the next.
+            simulator: Gives the agent's pose.
+
+        Returns:
+            The action's name, or its id.
+
+        Raises:
+            EpisodeError: `goal_position` is not a position.
+        """
+        self._follower.set_route(_positions([goal_position]))
+        action = self._follower.action(_pose(simulator), self.goal_radius, self.turn_angle)
+        return ACTION_NAMES[action] if self.return_action_string else action
+
+
+def _pose(simulator: Simulator) -> np.ndarray:
+    state = simulator.get_agent_state()
+    return np.array((*state.position, state.rotation), np.float64)
 
 
 def _positions(path: Sequence[Position]) -> np.ndarray:

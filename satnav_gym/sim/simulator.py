@@ -1,61 +1,99 @@
-"""The interface of a simulator for one agent: what an external simulator implements."""
+"""The interface of a simulator for one agent: what an external simulator implements.
+
+`policy=process` also loads this file in Python 3.9, where only NumPy is installed.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Union
 
 import numpy as np
 
-Position: TypeAlias = Sequence[float] | np.ndarray
+Position = Union[Sequence[float], np.ndarray]  # noqa: UP007
 
 
-@dataclass(init=False, eq=False)
+class PositionList(list[float]):
+    """`[lon, lat, alt]`: a list that also has NumPy's `tolist`, as in the original SatNav."""
+
+    def tolist(self) -> list[float]:
+        """A copy, as a plain list."""
+        return list(self)
+
+
+@dataclass(init=False)
 class AgentState:
-    position: np.ndarray
-    """float64 longitude, latitude and altitude."""
+    """Where an agent is, and which way it faces.
+
+    Args:
+        position: Longitude and latitude in WGS84 degrees, and altitude in metres. It is copied into a list.
+        rotation: The heading, in degrees clockwise from north.
+    """
+
+    position: PositionList
     rotation: float
-    """Degrees clockwise from north."""
 
     def __init__(self, position: Position, rotation: float) -> None:
-        self.position, self.rotation = np.array(position, np.float64), float(rotation)
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, AgentState):
-            return NotImplemented
-        return np.array_equal(self.position, other.position) and self.rotation == other.rotation
+        self.position, self.rotation = PositionList(np.asarray(position, np.float64).tolist()), float(rotation)
 
 
 class Simulator(ABC):
-    """Name a subclass in `SIMULATOR.CLASS`. It is built with the whole config and `DATASET.SCENES_DIR`."""
+    """The base class of a simulator for one agent. To use your own, name its subclass in `SIMULATOR.CLASS`.
 
-    def __init__(self, config: Any = None, scenes_dir: str | None = None) -> None:  # noqa: B027
-        """There is nothing to set up, but a subclass may pass its arguments on."""
+    Every position is `[lon, lat, alt]`, in WGS84 degrees and metres.
+
+    Args:
+        config: The whole config, as a `DictConfig`.
+        scenes_dir: The value of `DATASET.SCENES_DIR`.
+    """
+
+    def __init__(self, config: Any = None, scenes_dir: "str | None" = None) -> None:  # noqa: B027
+        pass  # there is nothing to set up, but a subclass may pass its arguments on
 
     @abstractmethod
     def reset(self, scene_id: str) -> Any:
-        """Load a scene by its logical name."""
+        """Load a scene. `set_agent_state` is called next.
+
+        Args:
+            scene_id: The scene's name, without a folder or a suffix.
+        """
 
     @abstractmethod
     def step(self, action: Any) -> Any:
-        """Carry out an action, given by name. A forward move that is blocked leaves the agent where it is."""
+        """Carry out an action. A forward move that is blocked leaves the agent where it is.
+
+        Args:
+            action: The action's name, such as `"MOVE_FORWARD"`.
+        """
 
     @abstractmethod
-    def get_agent_state(self) -> AgentState: ...
+    def get_agent_state(self) -> AgentState:
+        """The agent's position and heading now."""
 
     @abstractmethod
-    def set_agent_state(self, position: Position, rotation: float) -> None: ...
+    def set_agent_state(self, position: Position, rotation: float) -> None:
+        """Put the agent somewhere in the loaded scene.
+
+        Args:
+            position: `[lon, lat, alt]`.
+            rotation: The heading, in degrees clockwise from north.
+        """
 
     @abstractmethod
     def get_observations(self) -> dict[str, Any]:
-        """At least `rgb`: uint8 of shape (H, W, 3)."""
+        """What the sensors show now.
+
+        Returns:
+            At least `rgb`, a uint8 array of shape (H, W, 3).
+        """
 
     @abstractmethod
     def geodesic_distance(self, position_a: Position, position_b: Position) -> float:
-        """Metres. The measures are built on this."""
+        """The distance between two positions, in metres. Success, path length and SPL are computed from it."""
 
     @abstractmethod
-    def is_navigable(self, position: Position) -> bool: ...
+    def is_navigable(self, position: Position) -> bool:
+        """Whether the agent may be at this position in the loaded scene."""
 
     @property
     @abstractmethod

@@ -15,6 +15,7 @@ from satnav_gym.compat import (
     Simulator,
     VLNEpisode,
     geodesic_distance,
+    geodesic_distance_with_altitude,
     load_config,
     load_example_task_config,
 )
@@ -265,7 +266,37 @@ def test_the_simulator_on_its_own(config, env, world, closing):
     simulator.set_agent_state(tuple(world.at()), 0)
     assert_same(simulator.get_observations()["rgb"], env.reset_to_episode(env.episodes[1])["rgb"])
     assert (simulator.sensor_suite["rgb"]["shape"], simulator.action_space) == ((16, 16, 3), NAMES)
-    assert simulator.geodesic_distance(world.at(), world.at(0, 0, 80)) == geodesic_distance([1, 2, 3], (1, 2, 33)) == 30
+    assert simulator.geodesic_distance(world.at(), world.at(0, 0, 80)) == 30
+
+
+def test_geodesic_distance_is_along_the_ground_and_takes_two_coordinates_or_three():
+    a, b = [13.4, 52.5], [13.41, 52.51]
+    ground_m = SPHERE.inv(*a, *b)[2]
+    for pair in ((a, b), ([*a, 50], b), (np.array([*a, 50]), (*b, 950))):
+        assert geodesic_distance(*pair) == pytest.approx(ground_m)
+    assert geodesic_distance_with_altitude([*a, 50], [*b, 950]) == pytest.approx(np.hypot(ground_m, 900))
+    assert geodesic_distance_with_altitude([*a, 50], a) == 50
+    with pytest.raises(ValueError, match=r"\[lon, lat\] or \[lon, lat, alt\]"):
+        geodesic_distance([1], b)
+
+
+def test_a_position_is_a_list_that_has_tolist():
+    state = AgentState(np.array([1, 2, 3], np.float32), np.float32(90))
+    assert json.dumps([state.position, state.rotation]) == "[[1.0, 2.0, 3.0], 90.0]"
+    assert state.position and (state.position == [1, 2, 3]) is True
+    assert type(state.position.tolist()) is list and state == AgentState([1, 2, 3], 90) != AgentState([1, 2, 4], 90)
+
+
+def test_actions_convert_between_names_and_ids():
+    assert NAMES == Action.ALL_ACTIONS == [f"{action}" for action in Action] == list(map(str, Action))
+    assert [Action.get_action_index(name) for name in NAMES] == [0, 1, 2, 3]
+    assert [Action.get_action_from_index(index) for index in np.arange(4)] == NAMES
+    assert [Action.is_valid_action(each) for each in ("STOP", "stop", 0)] == [True, False, False]
+    with pytest.raises(ValueError, match="not an action"):
+        Action.get_action_index("stop")
+    for index in (-1, 4):
+        with pytest.raises(IndexError, match="0 to 3"):
+            Action.get_action_from_index(index)
 
 
 def test_the_documented_env_and_the_gymnasium_env_agree(make, closing):

@@ -43,3 +43,17 @@ def test_a_follower_needs_a_path():
         ReferencePathFollower().get_next_action(None)
     with pytest.raises(ValueError, match="one or more"):
         ReferencePathFollower().reset([])
+
+
+def test_a_follower_reports_its_waypoint_and_its_progress(world, closing):
+    world.scene()
+    env = closing(Env(world.config([world.episode([(0, 0), (0, 20), (0, 40), (0, 60)])])))
+    follower, seen = ReferencePathFollower(), []
+    assert (follower.get_current_waypoint_index(), follower.get_progress()) == (0, 0)
+    env.reset()
+    follower.reset(env.current_episode.reference_path)
+    while not env.episode_over:
+        env.step(follower.get_next_action(env.simulator))
+        seen.append((follower.get_current_waypoint_index(), follower.get_progress()))
+    assert seen == [(1, 1 / 3)] * 2 + [(2, 2 / 3)] * 2 + [(3, 1)] * 2 + [(4, 1)]
+    assert SatNavPathFollower(return_action_string=False).get_next_action(world.at(50, 60), env.simulator) == 3

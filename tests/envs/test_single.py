@@ -108,8 +108,9 @@ def test_what_a_call_returns_is_the_callers(make):
     observation, info = env.reset(seed=1)
     twin.reset(seed=1)
     assert np.array_equal(env.render(), observation["rgb"])
-    for array in (*observation.values(), env.agent_state.position, env.render()):
+    for array in (*observation.values(), env.render()):
         array[:] = 9
+    env.agent_state.position[:] = 9, 9, 9
     info.clear()
     assert_same(env.step(FORWARD), twin.step(FORWARD))
     assert all((array == 9).all() for array in observation.values())
