@@ -43,6 +43,10 @@ class OutputError(SatNavError, RuntimeError):
     """An output folder is in use, belongs to another run, or does not hold what it should."""
 
 
+class PluginError(SatNavError, RuntimeError):
+    """A measure, sensor or reward plug-in raised an error, or returned a wrong value."""
+
+
 class ExpertError(SatNavError):
     """The expert cannot finish an episode."""
 

@@ -27,7 +27,7 @@ from satnav_gym._runtime.files import replacing
 NOTICE_AFTER_S = 3.0
 _MAX_WAIT_S = 120  # for another process's compiling, which may have been suspended
 _PACKAGE = Path(__file__).absolute().parents[1]
-_FOLDERS_OF_COMPILED_CODE = (".", "imagery", "render", "sim", "task")
+_FOLDERS_OF_COMPILED_CODE = (".", "imagery", "plugins", "render", "sim", "task")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -14,7 +14,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from satnav_gym.config.schema import Config
-from satnav_gym.config.validation import SECTION_NAMES, refuse_misplaced_keys, refuse_near_miss, validate
+from satnav_gym.config.validation import SECTION_NAMES, refuse_misplaced_keys, refuse_near_miss, unknown_keys, validate
 from satnav_gym.errors import ConfigError, MissingFileError
 
 ConfigSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | DictConfig | Config | None
@@ -75,7 +75,7 @@ def read_config(
             parent.setdefault(name, value)
         sections = _our_sections(tree)
         config = validate(sections)
-        return msgspec.structs.replace(config, foreign=_unknown_keys(plain(tree) | sections, plain(config)))
+        return msgspec.structs.replace(config, foreign=unknown_keys(plain(tree) | sections))
     except OmegaConfBaseException as error:
         raise ConfigError(f"{where}{error.full_key}: {str(error).splitlines()[0]}") from None
     except RecursionError:
@@ -164,16 +164,6 @@ def as_literal(value: Any) -> Any:
     if isinstance(value, list):
         return [as_literal(item) for item in value]
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
-
-
-def _unknown_keys(given: dict[Any, Any], known: dict[str, Any]) -> dict[str, Any]:
-    unknown = {}
-    for key, value in given.items():
-        if key not in known:
-            unknown[key] = value
-        elif isinstance(value, dict) and "DEFAULT" not in known[key]:  # a table of radii has no unknown keys
-            unknown |= {key: inner} if (inner := _unknown_keys(value, known[key])) else {}
-    return unknown
 
 
 def _merged(known: dict[str, Any], unknown: dict[str, Any]) -> dict[str, Any]:

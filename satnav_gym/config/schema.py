@@ -23,6 +23,8 @@ Index = Annotated[int, Meta(ge=0)]
 PictureSide = Annotated[int, Meta(ge=4, le=4096)]
 Name = Annotated[str, Meta(min_length=1)]
 RadiusByType = Metres | dict[str, Metres]
+Target = dict[str, Any]
+"""`_target_`, which names a class, and the keyword arguments of that class."""
 
 
 class Section(Struct, frozen=True, rename="upper"):
@@ -62,16 +64,23 @@ class RgbSensor(Section, frozen=True):
 
 
 class Simulator(Section, frozen=True):
-    type: Literal["satsim", "custom"] = "satsim"
+    type: Name = "satsim"
+    """After validation this is "satsim" only if neither `class_path` nor `backend` is set."""
     class_path: Name | None = field(default=None, name="CLASS")
+    backend: Target | None = None
     forward_step_size: Annotated[float, Meta(ge=0.01, le=1e6)] = 10.0
     turn_angle: Annotated[float, Meta(gt=0, le=180)] = 15.0
     rgb_sensor: RgbSensor = RgbSensor()
     cache_mb: Annotated[float, Meta(ge=1, le=2**20)] | None = None
 
     def __post_init__(self) -> None:
-        if self.type == "custom" and self.class_path is None:
-            raise ConfigError("SIMULATOR.TYPE is custom, so SIMULATOR.CLASS must name it: my_package.MySimulator")
+        if self.class_path and self.backend:
+            raise ConfigError("give either SIMULATOR.CLASS or SIMULATOR.BACKEND, not both")
+        if self.type != "satsim" and not (self.class_path or self.backend):
+            raise ConfigError(
+                f"SIMULATOR.TYPE is {self.type!r}, and only satsim is built in, "
+                "so SIMULATOR.CLASS must name the simulator, as in my_package.MySimulator"
+            )
 
 
 class Reward(Section, frozen=True):
@@ -102,6 +111,7 @@ class Task(Section, frozen=True):
     reward: Reward = Reward()
     expert: Expert = field(default_factory=Expert)
     top_down_map: TopDownMap = TopDownMap()
+    plugins: dict[str, Target] = field(default_factory=dict)
 
 
 class Dataset(Section, frozen=True):

@@ -21,6 +21,7 @@ _UNMISTAKABLE_KEYS = {
     "TASK": ("SUCCESS_DISTANCE", "POSSIBLE_ACTIONS", "MEASUREMENTS"),
     "DATASET": ("DATA_PATH", "SCENES_DIR", "SPLIT"),
 }
+_DESCRIPTIVE_KEYS = ("DATASET.VERSION",)  # in the original SatNav's files; they change nothing
 _NAME_LISTS = {"possible_actions": ACTION_NAMES, "measurements": schema.MEASURE_NAMES}
 _RADIUS_TABLES = {"success_distance": schema.SUCCESS_DISTANCES_M, "arrival_radius": schema.ARRIVAL_RADII_M}
 
@@ -64,28 +65,77 @@ def _section(kind: Any, settings: Any, prefix: str) -> Any:
     if not isinstance(settings, Mapping):
         raise ConfigError(f"{prefix.rstrip('.')} must be a section of keys, not {settings!r}")
     known = _fields(kind)
+    is_external = kind is schema.Simulator and (settings.get("CLASS") or settings.get("BACKEND"))
     values = {}
     for key, value in settings.items():
         if key in known:
             values[known[key].name] = _value(known[key], value, prefix + key)
-        else:
+        elif prefix + str(key) not in _DESCRIPTIVE_KEYS:
             refuse_near_miss(key, known, prefix)
-            if kind is not schema.Simulator or str(settings.get("TYPE")).strip().lower() != "custom":
+            if not is_external:
+                _refuse_target({key: value}, prefix + str(key))
                 warnings.warn(f"{prefix}{key} is not a setting of satnav_gym, and is ignored", stacklevel=1)
+    if kind is schema.Simulator and values.get("type", "satsim").strip().lower() == "satsim":
+        values["type"] = "custom" if is_external else "satsim"
     return kind(**values)
 
 
 def _value(field: FieldInfo, value: Any, key: str) -> Any:
-    if isinstance(field.type, type) and issubclass(field.type, Section):
+    if _is_section(field.type):
         return _section(field.type, value, f"{key}.")
     if get_origin(field.type) is Literal:
         return _choice(value, get_args(field.type), key)
     if field.name in _RADIUS_TABLES and isinstance(value, Mapping):
         return _radius_table(value, _RADIUS_TABLES[field.name], key)
+    if field.name == "plugins":
+        return _plugins(value, key)
+    if field.name == "backend" and value is not None:
+        return _target(value, key)
+    _refuse_target(value, key)
     value = _convert(value, field.type, key)
     if field.name in _NAME_LISTS:
         return tuple(dict.fromkeys(_choice(name, _NAME_LISTS[field.name], key) for name in value))
     return value
+
+
+def _plugins(entries: Any, key: str) -> dict[str, schema.Target]:
+    if not isinstance(entries, Mapping | None) or "_target_" in (entries or {}):
+        raise ConfigError(f"{key} gives each plug-in a key of your choice, as in {key}.mine._target_=my_module.MyClass")
+    return {str(name): _target(entry, f"{key}.{name}") for name, entry in (entries or {}).items() if entry is not None}
+
+
+def _target(settings: Any, key: str) -> schema.Target:
+    if isinstance(settings, str):
+        settings = {"_target_": settings}
+    if not (isinstance(settings, Mapping) and isinstance(settings.get("_target_"), str)):
+        raise ConfigError(f"{key} must hold `_target_`, the full name of a class, as in my_module.MyClass")
+    return dict(settings)
+
+
+def _refuse_target(value: Any, key: str) -> None:
+    """A class that is named in the wrong place would otherwise be ignored."""
+    if isinstance(value, Mapping) and "_target_" in value:
+        raise ConfigError(
+            f"{key} cannot name a class: measures, sensors and rewards go under TASK.PLUGINS, "
+            "and a batched simulator under SIMULATOR.BACKEND"
+        )
+    for item in value.values() if isinstance(value, Mapping) else value if isinstance(value, list) else ():
+        _refuse_target(item, key)
+
+
+def unknown_keys(settings: Mapping[Any, Any], kind: Any = Config) -> dict[str, Any]:
+    """The part of some settings that is not in the schema, nested as it was."""
+    known, unknown = _fields(kind), {}
+    for key, value in settings.items():
+        if key not in known:
+            unknown[key] = value
+        elif _is_section(known[key].type) and value and (inner := unknown_keys(value, known[key].type)):
+            unknown[key] = inner
+    return unknown
+
+
+def _is_section(kind: Any) -> bool:
+    return get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, Section)
 
 
 def _convert(value: Any, kind: Any, key: str) -> Any:

@@ -1,1 +1,1 @@
-"""The Gymnasium faces of the task."""
+"""The Gymnasium environments, their wrappers, and the adapter for Stable-Baselines3."""

@@ -1,10 +1,13 @@
 """The keyword arguments of `gym.make` and `gym.make_vec`."""
 
+import inspect
 import os
+import traceback
 from dataclasses import replace
 from enum import Enum
 from typing import Any
 
+import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
@@ -22,7 +25,12 @@ def config_with_shortcuts(
     split: str | None,
     image_size: ImageSize | None,
     max_steps: int | None,
+    max_episode_steps: int | None,
 ) -> Config:
+    """Apply an env's arguments over its config. Either step cap replaces the config's; given both, the lower does."""
+    if max_episode_steps not in (None, -1):  # to Gymnasium, -1 means that it adds no `TimeLimit`
+        limit = checked_count("max_episode_steps", max_episode_steps)
+        max_steps = limit if max_steps is None else min(checked_count("max_steps", max_steps), limit)
     sides = np.array(image_size, object)
     if sides.shape not in ((), (2,)):
         raise ConfigError(f"image_size is one number or (height, width), not {image_size!r}")
@@ -36,6 +44,21 @@ def config_with_shortcuts(
         "ENVIRONMENT.MAX_EPISODE_STEPS": max_steps,
     }
     return read_config(config, {key: value for key, value in shortcuts.items() if value is not None})
+
+
+def limit_given_to_make(env: gymnasium.Env) -> int | None:
+    """The `max_episode_steps` of the `gym.make` call that is building this env, if there is one.
+
+    `gym.make` keeps that argument for a `TimeLimit` wrapper, which can shorten an episode but not lengthen it, and
+    offers the env no way to learn it. So it is read from the call stack.
+    """
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        if frame.f_code is gymnasium.make.__code__:
+            variables = frame.f_locals
+            if variables["env_creator"] is not type(env):  # another env is being made, and it builds ours
+                return None
+            return variables["max_episode_steps"] or variables["env_spec"].max_episode_steps
+    return None
 
 
 def checked_render_mode(render_mode: str | None) -> str | None:

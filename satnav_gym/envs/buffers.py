@@ -1,4 +1,4 @@
-"""Large arrays that are the caller's to keep, without the page faults of fresh memory at every step."""
+"""Reusing the memory of large arrays that the caller has dropped, to avoid page faults at every step."""
 
 import math
 import weakref
@@ -10,7 +10,7 @@ _MAX_SPARE = 2
 
 
 class RecycledBuffers:
-    """Memory is used again only once the array that it was lent as, and every view of that, is gone."""
+    """Gives out uint8 arrays. An array's memory is reused only after the array and all its views are gone."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         self._shape = shape

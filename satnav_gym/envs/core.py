@@ -1,4 +1,4 @@
-"""What the single env and the vector env share: choosing episodes, observing, and taking snapshots."""
+"""What the single env and the vector env share: choosing episodes and taking snapshots."""
 
 import copy
 import weakref
@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-from gymnasium.spaces import flatdim
 from gymnasium.utils import seeding
 
 from satnav_gym.config import Config, read_config, schema
@@ -16,20 +15,16 @@ from satnav_gym.envs.sampler import EpisodeSampler
 from satnav_gym.episodes import SatNavDataset, VLNEpisode
 from satnav_gym.episodes.dataset import locate, require_episodes
 from satnav_gym.errors import ConfigError, NotNavigableError
-from satnav_gym.sim.factory import make_backend
-from satnav_gym.sim.simulator import AgentState
-from satnav_gym.task import EpisodeSetup, VLNTask
-from satnav_gym.task.sensors import encode_instruction
+from satnav_gym.task import EpisodeSetup, make_task
 from satnav_gym.task.starts import start
 from satnav_gym.task.task import TaskState
 
-_FLAGS = ("is_success", "episode_index", "elapsed_steps", "blocked", "stop_called", "max_steps_reached")
 IDENTITY_KEYS = ("episode_key", "episode_id", "scene_id")
 
 
 @dataclass
 class SamplerState:
-    """All that decides one env's next episode and start."""
+    """Everything that decides one env's next episode and start."""
 
     start: schema.Start
     generator: np.random.Generator
@@ -39,38 +34,53 @@ class SamplerState:
 
 
 class Snapshot(NamedTuple):
-    """One env at one moment. It is small, picklable, and fits any env with the same episodes and rules."""
+    """The state of one env at one moment. It pickles, and fits any env with the same episodes and task settings."""
 
     episode_key: str
-    setup: tuple[Any, ...]  # a `EpisodeSetup`, less its episode
+    setup: tuple[Any, ...]  # an `EpisodeSetup` without its episode and index
     task_state: TaskState
     sampler_state: SamplerState
     rules: dict[str, Any]
 
 
 class EnvCore:
+    """A task of N agents, with the dataset and the random generators that choose their episodes."""
+
     def __init__(self, config: Config, text: bool, num_envs: int, num_threads: int) -> None:
-        self.config, self.text = config, text
+        self.config, self.text, self._num_threads = config, text, num_threads
         self._dataset = _shared_dataset(config.dataset)
         require_episodes(self._dataset)
-        self.episodes = list(self._dataset.episodes)
-        self.observation_space = spaces.observation_space(config, self.episodes, text)
+        self.episodes = episodes = list(self._dataset.episodes)
         self.frames_shape = (num_envs, config.simulator.rgb_sensor.height, config.simulator.rgb_sensor.width, 3)
-        self.task = VLNTask(config, make_backend(config, self._dataset.scenes_dir, num_envs, num_threads))
+        self.task = make_task(config, self._dataset.scenes_dir, num_envs, num_threads)
         try:
-            self.sampler = EpisodeSampler(self.episodes, config.environment, self.task.backend)
+            self.sampler = EpisodeSampler(episodes, config.environment, self.task.backend)
+            probes = (episodes[index] for index in self.sampler.in_file_order)
+            self.observation_space = spaces.observation_space(self.task, episodes, text, probes)
         except Exception:
             self.close()
             raise
         self.sampler_states = [SamplerState(config.environment.start, *seeding.np_random()) for _ in range(num_envs)]
-        self.info_keys = [*self.task.measure_names, *_FLAGS]
-        self.texts = [""] * num_envs
-        length = 0 if text else flatdim(self.observation_space["instruction"])
-        self.instructions = np.zeros((num_envs, length), np.uint8)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """Open scenes cannot be copied, so a copy is built from the same settings and then given snapshots."""
+        config, dataset = self.config, self._dataset
+        if config.dataset.data_path:  # the copy may be made in another working directory
+            paths = {"data_path": str(dataset.data_path), "scenes_dir": dataset.scenes_dir and str(dataset.scenes_dir)}
+            config = msgspec.structs.replace(config, dataset=msgspec.structs.replace(config.dataset, **paths))
+        snapshots = {env: self.snapshot(env) for env, setup in enumerate(self.task.setups) if setup}
+        return (config, self.text, self.task.num_agents, self._num_threads), snapshots, self.sampler_states
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        arguments, snapshots, sampler_states = state
+        EnvCore.__init__(self, *arguments)
+        self.sampler_states = sampler_states
+        for env, snapshot in snapshots.items():
+            self.restore(env, snapshot)
 
     def reset(self, env: int, seed: int | None = None, episode_index: int | None = None) -> None:
         sampler_state = self.sampler_states[env]
-        sampler_state.steps += int(self.task.states["elapsed_steps"][env]) + 1
+        sampler_state.steps += self.task.state.elapsed_steps.item(env) + 1
         if seed is not None:
             sampler_state = self.sampler_states[env] = SamplerState(sampler_state.start, *seeding.np_random(seed))
         if episode_index is not None:
@@ -86,18 +96,9 @@ class EnvCore:
         setup = self.task.setups[env]
         return None if setup is None else setup.as_episode()
 
-    def agent_state(self, env: int) -> AgentState:
-        self.task.setup(env)
-        pose = self.task.backend.poses[env]
-        return AgentState(pose[:3], pose[3])
-
     def identity(self, env: int) -> dict[str, str]:
         episode = self.task.setup(env).episode
         return {key: getattr(episode, key) for key in IDENTITY_KEYS}
-
-    def observation(self, env: int, frame: np.ndarray) -> dict[str, Any]:
-        instruction = {"text": self.texts[env]} if self.text else self.instructions[env].copy()
-        return {"agent_pose": self.task.states["agent_pose"][env].copy(), "instruction": instruction, "rgb": frame}
 
     def set_route_fraction(self, low: float, high: float) -> None:
         checked = read_config(None, {"ENVIRONMENT.START.ROUTE_FRACTION": [low, high]}).environment.start
@@ -121,7 +122,6 @@ class EnvCore:
         index = self.check(snapshot)
         self.task.restore(env, EpisodeSetup(self.episodes[index], index, *snapshot.setup), snapshot.task_state)
         self.sampler_states[env] = _copied(snapshot.sampler_state)
-        self._read_instruction(env)
 
     def close(self) -> None:
         self.task.close()
@@ -131,12 +131,6 @@ class EnvCore:
         start(
             self.task, env, EpisodeSetup.of(self.episodes[index], index), sampler_state.start, sampler_state.generator
         )
-        self._read_instruction(env)
-
-    def _read_instruction(self, env: int) -> None:
-        self.texts[env] = self.task.setup(env).episode.instruction.instruction_text
-        if not self.text:
-            encode_instruction(self.texts[env], self.instructions[env])
 
     def _rules(self) -> dict[str, Any]:
         return {
@@ -148,7 +142,7 @@ class EnvCore:
 
 
 def episode_option(options: dict[str, Any] | None, others: tuple[str, ...] = ()) -> Any:
-    """The episode that `reset` was asked for. A misspelt option would otherwise fly a random one."""
+    """The episode that `reset` was asked for. A misspelt option would otherwise start a random one."""
     if unknown := (options or {}).keys() - {"episode", *others}:
         raise ConfigError(f"reset has no option {', '.join(map(repr, unknown))}; pick an episode with 'episode'")
     return (options or {}).get("episode")

@@ -1,4 +1,4 @@
-"""Which episodes an env may fly, and in what order."""
+"""Which episodes an env may draw, and in what order."""
 
 import itertools
 import operator
@@ -20,7 +20,7 @@ _DRAWS_WITHIN_GROUP = 100
 
 
 class EpisodeSampler:
-    """Shared by the envs of a batch, and no draw depends on what another has found."""
+    """Draws episodes for all the envs of a batch. One env's draws never depend on another's."""
 
     def __init__(self, episodes: Sequence[VLNEpisode], settings: Environment, backend: Backend) -> None:
         self._episodes, self._settings, self._backend = episodes, settings, backend
@@ -29,12 +29,12 @@ class EpisodeSampler:
             raise ConfigError(
                 f"ENVIRONMENT.RANK {settings.rank} of {settings.world_size} gets none of the {len(episodes)} episodes"
             )
-        by_scene, refused = _screen(episodes, shard, backend)
+        by_scene, refused = _split_by_bounds(episodes, shard, backend)
         self._by_scene = [indices for indices in by_scene if indices]
-        self._in_file_order = sorted(itertools.chain(*self._by_scene))
+        self.in_file_order = sorted(itertools.chain(*self._by_scene))
         self._refused_later: set[int] = set()
         self._group: tuple[tuple[int, ...], list[int]] = ((), [])
-        self._report(refused, none_left=not self._in_file_order)
+        self._report(refused, none_left=not self.in_file_order)
 
     def index_of(self, key_or_index: Any) -> int:
         if isinstance(key_or_index, VLNEpisode):
@@ -51,7 +51,7 @@ class EpisodeSampler:
 
     def draws(self, generator: np.random.Generator, drawn: int, steps: int) -> Iterator[int]:
         """Candidates without end, for an env that has made `drawn` draws and `steps` steps since it was seeded."""
-        everything, order = self._in_file_order, self._settings.episode_order
+        everything, order = self.in_file_order, self._settings.episode_order
         for attempt in itertools.count():
             if order == "file":
                 yield everything[(drawn + attempt) % len(everything)]
@@ -61,10 +61,10 @@ class EpisodeSampler:
                 yield choices[generator.integers(len(choices))]
 
     def refuse(self, index: int) -> None:
-        """Note a start that passed the scene's bounds, and yet has no imagery round it."""
+        """Record, and warn of, a start that lies inside its scene's bounds but in a gap of the imagery."""
         is_news = index not in self._refused_later
         self._refused_later.add(index)
-        if len(self._refused_later) == len(self._in_file_order):
+        if len(self._refused_later) == len(self.in_file_order):
             self._report(sorted(self._refused_later), none_left=True)
         self._report([index] if is_news else [], none_left=False)
 
@@ -73,10 +73,10 @@ class EpisodeSampler:
         return {episode.episode_key: index for index, episode in enumerate(self._episodes)}
 
     def _scene_group(self, steps: int) -> list[int]:
-        """The episodes of the few scenes whose turn it is.
+        """The episodes of the group of scenes that is in use after this many steps.
 
-        Envs step together, so a schedule that goes by steps keeps them on the same scenes without their
-        talking. A group's turn is as long as its share of the episodes, which keeps the draw even.
+        Envs step together, so a schedule that goes by steps keeps them on the same scenes without any
+        communication. A group's time is proportional to its number of episodes, which keeps the draw uniform.
         """
         size, count = self._settings.scenes_at_once, len(self._by_scene)
         round_number, elapsed = divmod(steps / (self._settings.steps_per_scene_group * -(-count // size)), 1)
@@ -101,7 +101,9 @@ class EpisodeSampler:
         warnings.warn(f"{len(refused)} episode(s) left out; the start is {reason}: {names}", stacklevel=1)
 
 
-def _screen(episodes: Sequence[VLNEpisode], shard: range, backend: Backend) -> tuple[list[list[int]], list[int]]:
+def _split_by_bounds(
+    episodes: Sequence[VLNEpisode], shard: range, backend: Backend
+) -> tuple[list[list[int]], list[int]]:
     """Each scene's episodes whose start lies well inside its bounds, and then all the others."""
     by_scene = defaultdict(list)
     for index in shard:

@@ -17,13 +17,25 @@ if TYPE_CHECKING:
 else:
     VecEnv = import_extra("stable_baselines3.common.vec_env", extra="train").VecEnv
 
-_ONE_FOR_EACH_ENV = ("agent_state", "current_episode", "expert_action", "get_metrics", "get_state")
+_ONE_FOR_EACH_ENV = (
+    "agent_state",
+    "current_episode",
+    "expert_action",
+    "get_metrics",
+    "get_state",
+    "np_random",
+    "np_random_seed",
+)
 
 
 class SatNavVecEnv(VecEnv):
     """Ready for `PPO("MultiInputPolicy", env)`: observations are scaled, and episodes are reported.
 
-    `instruction` and `pose_unit_m` are `ScaleObservation`'s. Other arguments are `gym.make_vec`'s.
+    Args:
+        num_envs: How many envs step together.
+        instruction: Whether observations keep the instruction, as in `ScaleObservation`.
+        pose_unit_m: The unit of the pose, as in `ScaleObservation`.
+        **kwargs: The arguments of `SatNavVectorEnv`.
     """
 
     def __init__(self, num_envs: int = 8, instruction: bool = True, pose_unit_m: float = 100.0, **kwargs: Any) -> None:
@@ -67,7 +79,9 @@ class SatNavVecEnv(VecEnv):
         return self.native.render() or [None] * self.num_envs
 
     def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
-        return self._for_each(attr_name, getattr(self.native, attr_name), indices)
+        """The attribute as each single env would give it: one env's spaces, seed and episode, and not the batch's."""
+        is_space = attr_name in ("observation_space", "action_space")
+        return self._for_each(attr_name, getattr(self if is_space else self.native, attr_name), indices)
 
     def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
         self._require_every_env(attr_name, indices)

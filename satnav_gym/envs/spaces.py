@@ -1,7 +1,10 @@
 """The observation spaces."""
 
+import contextlib
+import copy
 import itertools
 import multiprocessing
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -9,12 +12,24 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import create_shared_memory, read_from_shared_memory, write_to_shared_memory
 
-from satnav_gym.config import Config
 from satnav_gym.episodes import VLNEpisode
+from satnav_gym.errors import NotNavigableError
+from satnav_gym.task import EpisodeSetup, VLNTask
 from satnav_gym.task.sensors import decode_instruction, encode_instruction, instruction_length
 
 
-def observation_space(config: Config, episodes: Sequence[VLNEpisode], text: bool) -> spaces.Dict:
+def observation_space(
+    task: VLNTask, episodes: Sequence[VLNEpisode], text: bool, probes: Iterable[VLNEpisode]
+) -> spaces.Dict:
+    """Make the space of one env's observation, and tell the task to give observations that fit it.
+
+    Args:
+        task: A task in which no episode has begun.
+        episodes: Every episode whose instruction must fit.
+        text: Whether the instruction is a string, and not an array of bytes.
+        probes: Episodes at whose start an external simulator may be placed, to see which sensors it has.
+    """
+    config = task.config
     sensor, length = config.simulator.rgb_sensor, instruction_length(episodes, config.task.instruction_length)
     # With a tenth to spare, for the error of measuring a long flight at one latitude.
     range_m = 1.1 * config.environment.max_episode_steps * config.simulator.forward_step_size
@@ -22,13 +37,44 @@ def observation_space(config: Config, episodes: Sequence[VLNEpisode], text: bool
     instruction: spaces.Space = spaces.Box(0, 255, (length,), np.uint8)
     if text:
         instruction = spaces.Dict(text=InstructionText(length, map(VLNEpisode.non_ascii_characters, episodes)))
-    return spaces.Dict(
-        {
-            "agent_pose": spaces.Box(-pose_limit, pose_limit, dtype=np.float32),
-            "instruction": instruction,
-            "rgb": spaces.Box(0, 255, (sensor.height, sensor.width, 3), np.uint8),
-        }
-    )
+    built_in = {
+        "agent_pose": spaces.Box(-pose_limit, pose_limit, dtype=np.float32),
+        "instruction": instruction,
+        "rgb": spaces.Box(0, 255, (sensor.height, sensor.width, 3), np.uint8),
+    }
+    others = task.sensors.fix_form(None if text else length, _simulator_spaces(task.backend, probes))
+    return spaces.Dict(built_in | copy.deepcopy(others))  # a space has a generator, which envs must not share
+
+
+def _simulator_spaces(backend: Any, probes: Iterable[VLNEpisode]) -> dict[str, spaces.Space]:
+    """The spaces of a simulator's other sensors: as it declares them, or else from one real observation."""
+    if not hasattr(backend, "read_sensors"):
+        return {}
+    for episode in probes:
+        with contextlib.suppress(NotNavigableError):
+            backend.place(0, episode.scene_id, EpisodeSetup.of(episode).pose)
+            break
+    else:
+        return {}  # the first reset will report that no episode can start
+    backend.render(np.array([0]), np.empty((len(backend.poses), *backend.frame_shape), np.uint8))
+    declared, found = getattr(backend, "sensor_spaces", {}), {}
+    for name, value in backend.read_sensors(0).items():
+        array = np.asarray(value)
+        if name in declared:
+            found[name] = declared[name]
+        elif array.dtype.kind in "biuf":
+            found[name] = _widest_box(array)
+        else:
+            warnings.warn(f"the simulator's sensor {name!r} is not numeric, so SatNav-v0 leaves it out", stacklevel=1)
+    return found
+
+
+def _widest_box(example: np.ndarray) -> spaces.Box:
+    dtype: Any = example.dtype
+    if dtype.kind == "f":
+        return spaces.Box(-np.inf, np.inf, example.shape, dtype)
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return spaces.Box(low, high, example.shape, dtype)
 
 
 class InstructionText(spaces.Text):

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
@@ -26,10 +25,22 @@ from satnav_gym.envs.single import METADATA, Info, Observation
 from satnav_gym.episodes import VLNEpisode
 from satnav_gym.errors import ConfigError, LifecycleError
 from satnav_gym.sim.simulator import AgentState
+from satnav_gym.task import VLNTask
 
 
 class SatNavVectorEnv(PlainSpec, VectorEnv):
-    """Gives the same bytes as a `SyncVectorEnv` of single envs.
+    """N copies of `SatNavEnv` that step in one call. It gives the same bytes as a `SyncVectorEnv` of single envs.
+
+    Actions are int (N,). Each array of the observation and of `info` has a first axis of N. The arguments that are
+    not listed here are those of `SatNavEnv`.
+
+    Args:
+        num_envs: N.
+        num_threads: How many threads render and read tiles. The default is the number of available cores.
+        autoreset_mode: "NextStep", "SameStep" or "Disabled", as a string or as Gymnasium's `AutoresetMode`.
+        copy: With False, each step overwrites the `rgb` array of the step before.
+        max_episode_steps: The step cap, under the name that `gym.make` gives it.
+        disable_env_checker: Accepted because `gym.make_vec` passes it on. It has no effect.
 
     >>> import gymnasium
     >>> envs = gymnasium.make_vec("SatNav-v0", num_envs=8, image_size=84)
@@ -60,20 +71,14 @@ class SatNavVectorEnv(PlainSpec, VectorEnv):
         max_episode_steps: int | None = None,
         disable_env_checker: bool | None = None,
     ) -> None:
-        """The last two are `gym.make`'s. As there, `max_episode_steps` can only lower the env's own cap."""
         self.num_envs = checked_count("num_envs", num_envs)
         self.num_threads = available_cores() if num_threads is None else checked_count("num_threads", num_threads)
         self.autoreset_mode = _autoreset_mode(autoreset_mode)
         self.metadata = METADATA | {"autoreset_mode": self.autoreset_mode}
         self.render_mode, self.copy = checked_render_mode(render_mode), copy
-        self.config = config_with_shortcuts(config, data_path, scenes_dir, split, image_size, max_steps)
-        if max_episode_steps and 0 < max_episode_steps < self.config.environment.max_episode_steps:
-            capped = msgspec.structs.replace(self.config.environment, max_episode_steps=max_episode_steps)
-            self.config = msgspec.structs.replace(self.config, environment=capped)
-
+        shortcuts = (data_path, scenes_dir, split, image_size, max_steps, max_episode_steps)
+        self.config = config_with_shortcuts(config, *shortcuts)
         self._core = EnvCore(self.config, text, self.num_envs, self.num_threads)
-        self._task, self._states = self._core.task, self._core.task.states
-        self._columns = {name: self._states[name] for name in self._states.dtype.names or ()}
         self._everyone = np.ones(self.num_envs, bool)
         self._buffers = RecycledBuffers(self._core.frames_shape)
         self._reused_frames = None if copy else self._buffers.take()
@@ -86,7 +91,15 @@ class SatNavVectorEnv(PlainSpec, VectorEnv):
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, Info]:
-        """An integer seeds env `i` with `seed + i`. The options are `episode` and `reset_mask`."""
+        """Begin an episode in every env, or in some.
+
+        Args:
+            seed: One seed for each env, or an integer, which seeds env `i` with `seed + i`.
+            options: `episode` gives a key, an index or None for each env. `reset_mask`, bool (N,), picks the envs.
+
+        Returns:
+            The batch of observations, and `info`.
+        """
         if isinstance(seed, int | np.integer):
             seed = range(seed, seed + self.num_envs)
         seeds = [None if each is None else int(each) for each in self._one_each("seed", seed)]
@@ -100,31 +113,47 @@ class SatNavVectorEnv(PlainSpec, VectorEnv):
         for env in np.flatnonzero(mask).tolist():
             self._core.reset(env, seeds[env], indices[env])
         self._has_begun = True
-        return self._observations(self._render()), self._infos(mask)
+        return self._core.task.sensors.batch(self._render()), self._infos(mask)
 
     def step(self, actions: Any) -> tuple[Observation, np.ndarray, np.ndarray, np.ndarray, Info]:
-        """If any action is bad, this raises before any agent moves."""
+        """Take one action in each env.
+
+        Args:
+            actions: (N,) numbers or names.
+
+        Returns:
+            The observations, float64 (N,) rewards, bool (N,) `terminated` and `truncated`, and `info`.
+
+        Raises:
+            ActionError: An action is unknown or not allowed. No agent moves.
+        """
         self._require_begun()
-        actions, columns = action_ids(actions, self.num_envs), self._columns
+        actions, state = action_ids(actions, self.num_envs), self._core.task.state
         restarting = self._ended() if self.autoreset_mode == AutoresetMode.NEXT_STEP else []
         for env in restarting:
             actions[env] = IDLE
-        self._task.step(actions)
+        self._core.task.step(actions)
         for env in restarting:
             self._core.reset(env)
 
-        rewards, terminated = columns["reward"].copy(), columns["stop_called"].copy()
-        truncated = columns["max_steps_reached"] & ~terminated
+        rewards, terminated = state.reward.copy(), state.stop_called.copy()
+        truncated = state.max_steps_reached & ~terminated
         frames = self._render()
         finals = self._restart_ended(frames) if self.autoreset_mode == AutoresetMode.SAME_STEP else {}
-        return (self._observations(frames), rewards, terminated, truncated, self._infos(self._everyone) | finals)
+        return (
+            self._core.task.sensors.batch(frames),
+            rewards,
+            terminated,
+            truncated,
+            self._infos(self._everyone) | finals,
+        )
 
     def render(self) -> Any:
         """Each camera's picture."""
         if self.render_mode is None:
             return None
         self._require_begun()
-        return tuple(self._task.render())
+        return tuple(self._core.task.render())
 
     def close_extras(self, **kwargs: Any) -> None:
         if hasattr(self, "_buffers"):  # Gymnasium 1.2 also closes an env whose constructor raised
@@ -132,32 +161,41 @@ class SatNavVectorEnv(PlainSpec, VectorEnv):
             self._buffers.close()
 
     @property
+    def task(self) -> VLNTask:
+        """The task behind the envs, in which env `i` is agent `i`."""
+        return self._core.task
+
+    @property
     def episodes(self) -> list[VLNEpisode]:
+        """The episodes in file order, after the dataset's filters."""
         return self._core.episodes
 
     @property
     def current_episode(self) -> tuple[VLNEpisode | None, ...]:
+        """Each env's episode."""
         return tuple(map(self._core.current_episode, range(self.num_envs)))
 
     @property
     def agent_state(self) -> tuple[AgentState, ...]:
-        return tuple(map(self._core.agent_state, range(self.num_envs)))
+        """Each env's position and heading."""
+        return tuple(map(self._core.task.agent_state, range(self.num_envs)))
 
     def expert_action(self) -> np.ndarray:
-        """What the expert would do now in each env."""
+        """What the expert would do now in each env, as int64 (N,)."""
         self._require_begun()
-        return self._columns["expert_action"].copy()
+        return self._core.task.state.expert_action.copy()
 
     def get_metrics(self) -> tuple[dict[str, Any], ...]:
         """Each env's measures. They are not stacked, since top-down maps differ in size."""
         self._require_begun()
-        return tuple(map(self._task.metrics, range(self.num_envs)))
+        return tuple(map(self._core.task.metrics, range(self.num_envs)))
 
     def set_route_fraction(self, low: float, high: float) -> None:
         """From each env's next reset on, start between these fractions of the way along the route."""
         self._core.set_route_fraction(low, high)
 
     def get_state(self) -> list[Snapshot]:
+        """Take a snapshot of each env, for `set_state`."""
         return list(map(self._core.snapshot, range(self.num_envs)))
 
     def set_state(self, state: Snapshot | Sequence[Snapshot]) -> tuple[Observation, Info]:
@@ -168,7 +206,7 @@ class SatNavVectorEnv(PlainSpec, VectorEnv):
         for env, snapshot in enumerate(snapshots):
             self._core.restore(env, snapshot)
         self._has_begun = True
-        return self._observations(self._render()), self._infos(self._everyone)
+        return self._core.task.sensors.batch(self._render()), self._infos(self._everyone)
 
     @property  # type: ignore[misc]  # as in Gymnasium's own vector envs, there is no one generator to set
     def np_random(self) -> Any:
@@ -191,21 +229,22 @@ class SatNavVectorEnv(PlainSpec, VectorEnv):
         return list(values)
 
     def _ended(self) -> list[int]:
-        return (~self._columns["is_active"]).nonzero()[0].tolist()
+        return (~self._core.task.state.is_running).nonzero()[0].tolist()
 
     def _render(self) -> np.ndarray:
-        return self._task.render(out=self._buffers.take() if self._reused_frames is None else self._reused_frames)
+        return self._core.task.render(out=self._buffers.take() if self._reused_frames is None else self._reused_frames)
 
     def _restart_ended(self, frames: np.ndarray) -> Info:
-        """Reset the envs that this step ended, redraw their frames, and give what they last showed."""
+        """Reset the envs that this step ended, redraw their frames, and return their last observations and infos."""
         if not (ended := self._ended()):
             return {}
-        mask, last_observations = ~self._columns["is_active"], np.full(self.num_envs, None, object)
+        mask, last_observations = ~self._core.task.state.is_running, np.full(self.num_envs, None, object)
         last_infos = self._infos(mask)
-        for env in ended:
-            last_observations[env] = self._core.observation(env, frames[env].copy())
+        observed = self._core.task.sensors.each(ended, [frames[env].copy() for env in ended])
+        for env, observation in zip(ended, observed, strict=True):
+            last_observations[env] = observation
             self._core.reset(env)
-        self._task.render(np.array(ended), frames)
+        self._core.task.render(np.array(ended), frames)
         return {
             "final_obs": last_observations,
             "_final_obs": mask,
@@ -213,14 +252,9 @@ class SatNavVectorEnv(PlainSpec, VectorEnv):
             "_final_info": mask.copy(),
         }
 
-    def _observations(self, frames: np.ndarray) -> Observation:
-        core = self._core
-        instructions = {"text": tuple(core.texts)} if core.text else core.instructions.copy()
-        return {"agent_pose": self._columns["agent_pose"].copy(), "instruction": instructions, "rgb": frames}
-
     def _infos(self, mask: np.ndarray) -> Info:
         """Gymnasium's layout: an array for each key, and under `_key` the envs for which it holds."""
-        infos = {key: self._columns[key].copy() for key in self._core.info_keys}
+        infos = {key: column.copy() for key, column in self._core.task.info_columns.items()}
         if mask is not self._everyone:
             for values in infos.values():
                 values[~mask] = 0

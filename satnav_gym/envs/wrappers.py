@@ -46,7 +46,15 @@ class _Scaling:
 class ScaleObservation(gymnasium.ObservationWrapper, gymnasium.utils.RecordConstructorArgs):
     """Gives the pose in units of `pose_unit_m`, and the instruction's bytes in [0, 1] or not at all.
 
-    `rgb` stays uint8, which is how RL libraries recognise a picture.
+    `rgb` stays uint8, which is how RL libraries recognise a picture. Other sensors are unchanged.
+
+    Args:
+        env: A `SatNav-v0` env.
+        instruction: True gives the instruction as float32 (L,). False drops it.
+        pose_unit_m: The distance in metres that becomes 1 in `agent_pose`.
+
+    Raises:
+        ConfigError: `instruction` is True, and the env was made with `text=True`.
     """
 
     def __init__(self, env: gymnasium.Env, instruction: bool = True, pose_unit_m: float = 100.0) -> None:
@@ -60,7 +68,7 @@ class ScaleObservation(gymnasium.ObservationWrapper, gymnasium.utils.RecordConst
 
 
 class VectorScaleObservation(VectorWrapper):
-    """`ScaleObservation` for a vector env, in any autoreset mode. Gymnasium's own base refuses same-step."""
+    """`ScaleObservation` for a vector env, with the same arguments. It works in every autoreset mode."""
 
     def __init__(self, env: VectorEnv, instruction: bool = True, pose_unit_m: float = 100.0) -> None:
         super().__init__(env)

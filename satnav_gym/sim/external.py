@@ -1,13 +1,18 @@
 """A `Backend` made of one external `Simulator` for each agent."""
 
 import importlib
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
+from gymnasium import Space
 
 from satnav_gym.actions import ACTION_NAMES, IDLE, MOVE_FORWARD
 from satnav_gym.errors import ConfigError, NotNavigableError, SceneError
-from satnav_gym.imagery.grid import Grid
+from satnav_gym.sim.backend import Backend
 from satnav_gym.sim.simulator import Simulator
+
+_TASK_SENSORS = ("rgb", "instruction", "agent_pose")
 
 
 def import_simulator_class(path: str) -> type[Simulator]:
@@ -24,16 +29,16 @@ def import_simulator_class(path: str) -> type[Simulator]:
     return kind
 
 
-class ExternalBackend:
+class ExternalBackend(Backend):
+    """Steps its simulators one after another."""
+
     def __init__(self, simulators: list[Simulator], frame_shape: tuple[int, ...]) -> None:
         self.simulators = simulators
         self.poses = np.zeros((len(simulators), 4))
         self.blocked = np.zeros(len(simulators), bool)
         self.frame_shape = frame_shape
         self._has_seen_a_frame = False
-
-    def in_bounds(self, scene_id: str, positions: np.ndarray) -> np.ndarray:
-        return np.ones(len(positions), bool)
+        self._readings: list[Mapping[str, Any]] = [{} for _ in simulators]
 
     def check_scene(self, scene_id: str) -> None:
         try:
@@ -79,8 +84,16 @@ class ExternalBackend:
                 )
             frames[agent] = picture
 
-    def overview(self, agent: int, grid: Grid) -> None:
-        return None
+    def read_sensors(self, agent: int) -> dict[str, Any]:
+        """What came with the agent's last frame. The task supplies the instruction and the pose itself."""
+        return {name: value for name, value in self._readings[agent].items() if name not in _TASK_SENSORS}
+
+    @property
+    def sensor_spaces(self) -> dict[str, Space]:
+        """The entries of `sensor_suite` that are Gymnasium spaces. It may hold anything else too."""
+        suite = self.simulators[0].sensor_suite
+        entries = suite.items() if isinstance(suite, Mapping) else ()
+        return {name: entry for name, entry in entries if isinstance(entry, Space)}
 
     def close(self) -> None:
         while self.simulators:
@@ -92,7 +105,7 @@ class ExternalBackend:
         return self.poses[agent, :3].tolist()
 
     def _picture(self, agent: int) -> np.ndarray:
-        observations = self.simulators[agent].get_observations()
+        observations = self._readings[agent] = self.simulators[agent].get_observations()
         if "rgb" not in observations:
             raise ConfigError(f'{type(self.simulators[agent]).__name__}.get_observations() must hold "rgb"')
         return np.asarray(observations["rgb"])

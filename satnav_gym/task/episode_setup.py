@@ -1,4 +1,4 @@
-"""An episode as one agent is to fly it."""
+"""An episode as arrays, with the start that one agent will use."""
 
 import itertools
 import math
@@ -12,14 +12,14 @@ from satnav_gym.errors import EpisodeError
 
 
 class EpisodeSetup(NamedTuple):
-    """A randomised start changes `pose`, and perhaps the altitude and first part of `route`."""
+    """The start, route and goal of an episode. A randomised start changes `pose`, and may change the others."""
 
     episode: VLNEpisode
     episode_index: int
     pose: np.ndarray  # (4,): longitude, latitude, altitude, heading
     route: np.ndarray  # (two or more, 3)
     goal: np.ndarray  # (3,)
-    origin: np.ndarray  # (3,): the episode's own start, which decides and measures leave-and-return
+    origin: np.ndarray  # (3,): the episode's own start, from which a loop must leave and return
     farthest_m: float = 0.0  # from the origin, over any part of the route that was skipped
 
     @staticmethod

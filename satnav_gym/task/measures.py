@@ -8,7 +8,7 @@ from satnav_gym.task.state import GOAL, ORIGIN, PREVIOUS
 
 @compiled
 def start_measures(state: Record, origin_to_goal_m: float, to_goal_m: float, route_m: float, farthest_m: float) -> None:
-    """An episode that begins at its goal must leave and return. A skipped part of it may have left already."""
+    """An episode that starts at its goal must leave and return, unless a start partway along has already left."""
     state.must_leave = origin_to_goal_m < state.success_radius_m and not _is_away(state, farthest_m)
     state.reference_length_m = route_m if route_m > 0 else to_goal_m
 

@@ -1,4 +1,4 @@
-"""What a step earns."""
+"""The built-in rewards."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ DEFAULT_SUCCESS_BONUS = {"route": 2.5, "sparse": 1.0, "goal_distance": 2.5}
 
 @compiled_no_alloc
 def update_reward(state: Record, route: np.ndarray, rules: Record) -> None:
-    """The default follows the route, because on a loop the goal is nearest before the flight begins."""
+    """The default rewards progress along the route, because a loop starts at its goal."""
     bonus = state.success * rules.success_bonus
     if rules.reward_type == ROUTE:
         potential_m = state.progress_m - state.off_route_m

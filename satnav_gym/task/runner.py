@@ -45,7 +45,7 @@ class EpisodeRunner:
         if all_measures:
             measurements = tuple(name.upper() for name in BUILT_IN_MEASURES)
             config = replace(config, task=replace(config.task, measurements=measurements))
-        self.task = make_task(config, scenes_dir)
+        self.task = make_task(config, scenes_dir, sensors=False)
         self._action = np.zeros(1, np.int64)
 
     def reset(self, episode: VLNEpisode, seed: int | None = None) -> StepRecord:
@@ -109,18 +109,18 @@ class EpisodeRunner:
             ExpertError: The expert cannot finish. The message gives the reason.
         """
         self._reset_for_expert(episode, seed)
-        state, actions = self.task.states[0], []
-        while state["is_active"]:
-            actions.append(int(state["expert_action"]))
+        state, actions = self.task.state, []
+        while state.is_running[0]:
+            actions.append(state.expert_action.item(0))
             self._step(actions[-1])
-            if state["blocked"]:
+            if state.blocked[0]:
                 raise ExpertError(f"the edge of the imagery blocks the expert at step {len(actions)}")
-        if not state["stop_called"]:
+        if not state.stop_called[0]:
             raise ExpertError(f"the expert runs out of its {len(actions)} steps")
-        if state["must_leave"]:
+        if self.task.must_leave(0):
             raise ExpertError("it starts at its goal, and its route never goes twice the success radius away")
-        if not state["is_success"]:
-            distance_m, radius_m = state["distance_to_goal"], state["success_radius_m"]
+        if not state.is_success[0]:
+            distance_m, radius_m = state.measures["distance_to_goal"][0], self.success_radius_m
             raise ExpertError(
                 f"the expert stops {distance_m:.1f} m from the goal; the success radius is {radius_m:g} m"
             )

@@ -15,13 +15,18 @@ DEFAULT_INSTRUCTION_BYTES = 2048
 
 
 @compiled_no_alloc
-def update_agent_pose(state: Record, pose: np.ndarray) -> None:
-    """Metres ahead of and to the right of the start, then the sine and cosine of the turn since."""
-    start, sensed = state.start, state.agent_pose
-    east_m, north_m = geo.offset_m(start[0], start[1], pose[0], pose[1])
+def ahead_and_right_m(start: np.ndarray, lon: float, lat: float) -> tuple[float, float]:
+    """How far a position lies ahead of and to the right of a starting pose."""
+    east_m, north_m = geo.offset_m(start[0], start[1], lon, lat)
     sin, cos = math.sin(math.radians(start[3])), math.cos(math.radians(start[3]))
-    turn = math.radians(pose[3] - start[3])
-    sensed[0], sensed[1] = (east_m * sin + north_m * cos + 0.0, east_m * cos - north_m * sin + 0.0)  # never -0.0
+    return east_m * sin + north_m * cos + 0.0, east_m * cos - north_m * sin + 0.0  # adding 0.0 turns -0.0 into 0.0
+
+
+@compiled_no_alloc
+def update_agent_pose(state: Record, pose: np.ndarray) -> None:
+    """Metres ahead of and to the right of the start, then the sine and cosine of the turn since the start."""
+    sensed, turn = state.agent_pose, math.radians(pose[3] - state.start[3])
+    sensed[0], sensed[1] = ahead_and_right_m(state.start, pose[0], pose[1])
     sensed[2], sensed[3] = math.sin(turn), math.cos(turn)
 
 
@@ -41,7 +46,13 @@ def encode_instruction(text: str, out: np.ndarray) -> None:
 
 
 def decode_instruction(array: Any) -> Any:
-    """The string in an `instruction` observation, or a list of them for a batch.
+    """Turn an `instruction` observation back into text.
+
+    Args:
+        array: UTF-8 bytes padded with zeros, of shape (L,), or (N, L) for a batch.
+
+    Returns:
+        A string, or a list of strings for a batch.
 
     >>> decode_instruction([[71, 111, 0, 0], [195, 160, 33, 0]])
     ['Go', 'à!']

@@ -1,8 +1,12 @@
 """What summaries, reports and the viewer need to know about each measure."""
 
+import math
+
 import msgspec
 
 from satnav_gym.config import Config
+from satnav_gym.task.plugin import Measure
+from satnav_gym.task.plugin_set import build_plugins
 
 
 class MeasureSpec(msgspec.Struct, frozen=True):
@@ -46,6 +50,20 @@ BUILT_IN_MEASURES: dict[str, MeasureSpec] = {
 
 
 def measure_specs(config: Config) -> list[MeasureSpec]:
-    """Describe the scalar measures that a config enables. No scene or simulator is opened."""
+    """Describe the scalar measures that a config enables: the built-in ones, and then the plug-ins.
+
+    The plug-ins are imported and built, but no scene or simulator is opened.
+    """
     names = (name.lower() for name in config.task.measurements)
-    return [BUILT_IN_MEASURES[name] for name in names if name in BUILT_IN_MEASURES]
+    specs = [BUILT_IN_MEASURES[name] for name in names if name in BUILT_IN_MEASURES]
+    return specs + [_spec_of(plugin) for plugin in build_plugins(config).values() if isinstance(plugin, Measure)]
+
+
+def _spec_of(measure: Measure) -> MeasureSpec:
+    numbers = (measure.low, measure.high, measure.error_value)
+    low, high, error_value = (float(each) if each is not None and math.isfinite(each) else None for each in numbers)
+    if measure.is_rate:
+        low, high = 0.0, 1.0
+    label = measure.label or measure.name.replace("_", " ").capitalize()
+    flags = bool(measure.is_rate), bool(measure.higher_is_better)
+    return MeasureSpec(measure.name, low, high, error_value, str(label), str(measure.unit), *flags)

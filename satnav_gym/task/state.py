@@ -1,4 +1,4 @@
-"""The layout of a task's state: one record for each agent, and one for the rules that they share."""
+"""The records that the task and its compiled rules share. Code outside this package reads `BatchState`."""
 
 from typing import NamedTuple
 
@@ -15,9 +15,11 @@ class StepStatus(NamedTuple):
     max_steps_reached: bool
     is_success: bool
     is_active: bool
+    blocked_moves: int  # in this episode so far
 
 
 SCALAR_MEASURES = ("distance_to_goal", "success", "oracle_success", "spl", "path_length", "ndtw", "sdtw")
+INFO_FLAGS = ("is_success", "episode_index", "elapsed_steps", "blocked", "stop_called", "max_steps_reached")
 
 EPISODE_STATE = np.dtype(
     [
@@ -30,11 +32,14 @@ EPISODE_STATE = np.dtype(
         ("success_radius_m", "f8"),
         ("arrival_radius_m", "f8"),
         ("reference_length_m", "f8"),
+        ("route_length_m", "f8"),
         ("route_points", "i8"),
         ("last_target", "i8"),  # the goal's row in the route's array
         ("route_samples", "i8"),  # zero while nDTW and SDTW are off
         # Changed by each step.
         ("elapsed_steps", "i8"),
+        ("action", "i8"),
+        ("blocked_moves", "i8"),
         ("progress_m", "f8"),
         ("off_route_m", "f8"),
         ("potential_m", "f8"),
@@ -67,4 +72,4 @@ RULES = np.dtype(
 )
 
 PREVIOUS, GOAL, ORIGIN = range(3)
-"""The three anchors from which the simulator measures each agent's distance."""
+"""The three anchors: the positions from which the simulator measures each agent's distance after a step."""

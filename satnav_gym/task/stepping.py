@@ -28,7 +28,7 @@ def prepare(
     anchors: np.ndarray,
     route: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
-    """Clear a flight and lay out its route. Gives what the simulator is to measure, and the route's length."""
+    """Clear an agent's state and fill in its route. Returns the distances to measure, and the route's length."""
     states[agent] = np.zeros(1, states.dtype)[0]
     lay_out(states[agent], positions, goal, route)
     count = _FIRST_LEG + len(positions) - 1
@@ -66,7 +66,7 @@ def begin(
     start_measures(state, distances_m[_ORIGIN_TO_GOAL], distances_m[GOAL], route_m, farthest_m)
     for index in range(4):
         state.start[index] = pose[index]
-    state.is_active, state.next_target = True, 1
+    state.is_active, state.next_target, state.route_length_m = True, 1, length_m(state, route)
     ndtw.resample(state, route, rules[0].step_m, samples)
     _observe(state, IDLE, pose, distances_m, route, samples, rules[0])
     state.reward = 0.0
@@ -93,13 +93,14 @@ def advance(
     samples: np.ndarray,
     rules: np.ndarray,
 ) -> None:
-    """Account for actions that the simulator has carried out."""
+    """Update each agent's state, after the simulator has carried out the actions."""
     for agent, action in enumerate(actions):
         if action == IDLE:
             continue
         state, pose = states[agent], poses[agent]
         state.elapsed_steps += 1
         state.blocked = blocked[agent]
+        state.blocked_moves += state.blocked
         state.stop_called = action == STOP
         state.max_steps_reached = state.elapsed_steps >= rules[0].max_steps
         state.is_active = not (state.stop_called or state.max_steps_reached)
@@ -118,7 +119,7 @@ def simulate_expert(
     samples: np.ndarray,
     rules: np.ndarray,
 ) -> tuple[bool, np.ndarray]:
-    """Let the expert fly a batch of one with nothing in its way. Gives its success, and its positions."""
+    """Let the expert fly a batch of one with nothing in its way. Returns its success and its positions."""
     state, actions, blocked = states[0], np.zeros(1, np.int64), np.zeros(1, np.bool_)
     state.route_samples = 0
     path, count = np.empty((min(rules[0].max_steps, MAX_SIMULATED_STEPS), 3)), 0
@@ -142,6 +143,7 @@ def _observe(
     samples: np.ndarray,
     rules: Record,
 ) -> None:
+    state.action = action
     is_new_position = action == IDLE or (action == MOVE_FORWARD and not state.blocked)
     if is_new_position and state.route_samples:
         ndtw.visit(state, pose, samples)

@@ -1,7 +1,8 @@
-"""`VLNTask`: a batch of agents, each flying its own episode."""
+"""`VLNTask`: a batch of agents, each in its own episode."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
@@ -16,54 +17,82 @@ from satnav_gym.sim.external import ExternalBackend
 from satnav_gym.sim.factory import make_backend
 from satnav_gym.sim.simulator import AgentState, Simulator
 from satnav_gym.task import ndtw, stepping
+from satnav_gym.task.batch_state import BatchState, read_only
 from satnav_gym.task.episode_setup import EpisodeSetup
-from satnav_gym.task.reward import DEFAULT_SUCCESS_BONUS, REWARD_TYPES
-from satnav_gym.task.state import EPISODE_STATE, RULES, SCALAR_MEASURES, StepStatus
+from satnav_gym.task.observations import ObservationBuilder
+from satnav_gym.task.plugin import Plugin, Sensor
+from satnav_gym.task.plugin_set import PluginSet, SavedPlugin, build_plugins
+from satnav_gym.task.rules import rules_of
+from satnav_gym.task.state import EPISODE_STATE, INFO_FLAGS, SCALAR_MEASURES, StepStatus
 from satnav_gym.task.top_down_map import TopDownMap
 
 MAX_ROUTE_SAMPLES = 100_000  # 1,000 km at the benchmark's step
 
 
 class TaskState(NamedTuple):
-    """All that steps have changed for one agent."""
+    """Everything that steps have changed for one agent."""
 
     pose: np.ndarray
     state: np.ndarray
     anchors: np.ndarray
     samples: np.ndarray
     trail: tuple[tuple[float, ...], ...]
+    plugins: dict[str, SavedPlugin]
 
 
 class VLNTask:
-    """Every face of the package drives this one object. It knows the simulator only as a `Backend`.
+    """The benchmark's rules for N agents. Every env and command runs its episodes through this class.
 
-    `states` has each agent's measures, reward, flags, pose sensor and expert's advice, as a `EPISODE_STATE` record.
+    Attributes:
+        state: A read-only view of every agent's state.
+        sensors: Puts observations together.
+        measure_names: The enabled scalar measures: the built-in ones, and then the plug-ins.
+        info_columns: Each measure and flag of a Gymnasium `info`, as a read-only (N,) array.
+        step_errors: The errors of the last step, by agent.
     """
 
-    def __init__(self, config: Config, backend: Backend) -> None:
+    def __init__(self, config: Config, backend: Backend, plugins: dict[str, Plugin] | None = None) -> None:
         self.config, self.backend = config, backend
         self.num_agents = count = len(backend.poses)
         self.agents = np.arange(count)
         self.setups: list[EpisodeSetup | None] = [None] * count
-        self.states = np.zeros(count, EPISODE_STATE)
-        enabled = (name.lower() for name in config.task.measurements)
-        self.measure_names = [name for name in enabled if name in SCALAR_MEASURES]
-        self._measures = {name: self.states[name] for name in self.measure_names}
-        self._agent_poses = self.states["agent_pose"]
-        self._statuses, self._expert_actions = self.states[list(StepStatus._fields)], self.states["expert_action"]
         self.step_errors: dict[int, Exception] = {}
+        self._states = states = np.zeros(count, EPISODE_STATE)
+        self._plugins = PluginSet(plugins, count) if plugins else None
+
+        enabled = [name.lower() for name in config.task.measurements if name.lower() in SCALAR_MEASURES]
+        self._has_ndtw = "ndtw" in enabled or "sdtw" in enabled
+        computed = [name for name in SCALAR_MEASURES if self._has_ndtw or name not in ("ndtw", "sdtw")]
+        added = {name: read_only(values) for name, values in self._plugins.values.items()} if self._plugins else {}
+        measures = {name: read_only(states[name]) for name in computed} | added
+        self.state = BatchState(config, backend, states, self.setups, measures)
+        self.measure_names = [*enabled, *added]
+        self._measures = {name: measures[name] for name in self.measure_names}
+        self.info_columns = self._measures | {name: read_only(states[name]) for name in INFO_FLAGS}
+        # Reading several fields of one record at once is several times quicker than reading each column.
+        self._info_keys = [*enabled, *INFO_FLAGS]
+        self._infos, self._statuses = states[["reward", *self._info_keys]], states[list(StepStatus._fields)]
+
         self._views = [AgentView(backend, agent) for agent in range(count)]
         self._steps_one_by_one = count > 1 and isinstance(backend, ExternalBackend)
         self._staged_frames = np.empty(0, np.uint8)
         self._maps: dict[int, TopDownMap] = {}
-        self._has_ndtw = "ndtw" in self.measure_names or "sdtw" in self.measure_names
-        self._rules = _rules(config)
+        self._rules = rules_of(config)
         self._anchors = np.zeros((count, 3, 3))
         self._routes = np.zeros((count, 0, 3))
         self._samples = np.zeros((count, 0, 4))
+        if self._plugins:
+            self._plugins.setup(self.state)
+        self.sensors = ObservationBuilder(backend, states["agent_pose"], self._plugins)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "this env holds open scenes, so it cannot be copied or pickled. Make another from the same config, or use "
+            "SatNav-v0, which can be copied and has get_state() and set_state()"
+        )
 
     def reset(self, agent: int, setup: EpisodeSetup) -> None:
-        """Start one agent on a setup."""
+        """Begin an episode for one agent, or raise `NotNavigableError`."""
         episode, backend = setup.episode, self.backend
         try:
             backend.place(agent, episode.scene_id, setup.pose)
@@ -74,21 +103,29 @@ class VLNTask:
         self._routes = _with_room(self._routes, len(setup.route) + 1)
         route, anchors = self._routes[agent], self._anchors[agent]
         agents, starts, ends, length_m = stepping.prepare(
-            self.states, agent, pose, setup.route, setup.goal, setup.origin, anchors, route
+            self._states, agent, pose, setup.route, setup.goal, setup.origin, anchors, route
         )
         distances_m = backend.distances(agents, starts, ends)
         radius_m = radius_for(self.config.task.success_distance, episode.trajectory_type)
         arrival_m = radius_for(self.config.task.expert.arrival_radius, episode.trajectory_type)
         terms = (setup.episode_index, radius_m, arrival_m, setup.farthest_m, self._count_samples(setup, length_m))
-        stepping.begin(self.states, agent, terms, pose, distances_m, route, self._samples[agent], self._rules)
+        stepping.begin(self._states, agent, terms, pose, distances_m, route, self._samples[agent], self._rules)
         if "TOP_DOWN_MAP" in self.config.task.measurements:
             self._maps[agent] = TopDownMap(self.config, setup, radius_m, partial(backend.overview, agent))
+        self.sensors.set_instruction(agent, episode.instruction.instruction_text)
+        if self._plugins:
+            try:
+                self._plugins.reset(agent)
+            except Exception:
+                self._states["is_active"][agent] = False
+                raise
 
     def step(self, actions: np.ndarray) -> None:
         """Take one action for each agent.
 
-        If the simulator or a plug-in raises an error for one agent of several, the others still take their step.
-        That agent's episode ends, `step_errors` holds its error by agent, and the first such error is raised.
+        If the simulator raises an error for one agent, or a plug-in returns a bad value for it, the others still take
+        their step. That agent's episode ends, `step_errors` holds its error, and the first such error is raised. An
+        error that a plug-in raises belongs to every agent that stepped, since one call serves them all.
 
         Args:
             actions: int64 (N,). An agent whose action is `IDLE` does nothing.
@@ -99,21 +136,27 @@ class VLNTask:
         """
         if self.step_errors:
             self.step_errors = {}
-        if (agent := stepping.first_refused(actions, self.states, self._rules)) >= 0:
+        if (agent := stepping.first_refused(actions, self._states, self._rules)) >= 0:
             self._refuse(agent, int(actions[agent]))
-        backend = self.backend
         if self._steps_one_by_one:
-            return self._step_one_by_one(actions)
-        poses_before = backend.poses.copy() if self.num_agents > 1 else None
-        try:
-            backend.move(actions)
-            distances_m = backend.distances(self.agents, backend.poses, self._anchors)
-        except Exception as error:
-            if poses_before is None:
-                self._fail(0, error)
-                raise
-            return self._step_one_by_one(actions, poses_before)
-        self._advance(actions, distances_m)
+            self._step_one_by_one(actions)
+        else:
+            backend = self.backend
+            poses_before = backend.poses.copy() if self.num_agents > 1 else None
+            try:
+                backend.move(actions)
+                distances_m = backend.distances(self.agents, backend.poses, self._anchors)
+            except Exception as error:
+                if poses_before is None:
+                    self._fail(0, error)
+                    raise
+                self._step_one_by_one(actions, poses_before)
+            else:
+                self._advance(actions, distances_m)
+        if self._plugins:
+            self._step_plugins(self._plugins, actions != IDLE)
+        if self.step_errors:
+            raise next(iter(self.step_errors.values()))
 
     def render(self, agents: np.ndarray | None = None, out: np.ndarray | None = None) -> np.ndarray:
         """The cameras' pictures, uint8 (N, H, W, 3). Only the rows of `agents` are drawn."""
@@ -127,19 +170,23 @@ class VLNTask:
         Only their frames are rendered, and each frame is an array of its own.
         """
         chosen = self.agents if agents is None else np.fromiter(agents, np.int64)
-        texts = [self.setup(agent).episode.instruction.instruction_text for agent in chosen.tolist()]
-        if self.num_agents == 1:
-            frames = [self.render()[0] for _ in texts]
-        else:
-            # A backend draws into a whole batch. That memory is reserved once, and only the rows in use are touched.
-            if self._staged_frames.shape[1:] != self.backend.frame_shape:
-                self._staged_frames = np.empty((self.num_agents, *self.backend.frame_shape), np.uint8)
-            staged = self.render(chosen, self._staged_frames)
-            frames = [staged[agent].copy() for agent in chosen]
-        return [
-            {"rgb": frame, "instruction": {"text": text}, "agent_pose": self._agent_poses[agent].copy()}
-            for agent, text, frame in zip(chosen.tolist(), texts, frames, strict=True)
-        ]
+        for agent in chosen.tolist():
+            self.setup(agent)
+        if self.num_agents == 1 and len(chosen) == 1:
+            return [self.sensors.one(0, self.render()[0])]
+        # A backend draws into a whole batch. That memory is reserved once, and only the rows in use are touched.
+        if self._staged_frames.shape[1:] != self.backend.frame_shape:
+            self._staged_frames = np.empty((self.num_agents, *self.backend.frame_shape), np.uint8)
+        staged = self.render(chosen, self._staged_frames)
+        return self.sensors.each(chosen.tolist(), [staged[agent].copy() for agent in chosen])
+
+    def reward_and_info(self, agent: int) -> tuple[float, dict[str, Any]]:
+        """An agent's last reward, and its row of `info_columns`."""
+        reward, *values = self._infos.item(agent)
+        info = dict(zip(self._info_keys, values, strict=True))
+        if self._plugins:
+            info |= {name: column.item(agent) for name, column in self._plugins.values.items()}
+        return reward, info
 
     def status(self, agent: int) -> StepStatus:
         """How an agent's episode stands. Before its first episode every field is zero."""
@@ -148,7 +195,7 @@ class VLNTask:
     def expert_action(self, agent: int) -> int:
         """What the expert would do now. Asking changes nothing."""
         self.setup(agent)
-        return self._expert_actions.item(agent)
+        return self.state.expert_action.item(agent)
 
     def agent_state(self, agent: int) -> AgentState:
         """A copy of an agent's position and heading."""
@@ -157,7 +204,7 @@ class VLNTask:
 
     def success_radius_m(self, agent: int) -> float:
         self.setup(agent)
-        return self.states["success_radius_m"].item(agent)
+        return self.state.success_radius_m.item(agent)
 
     def simulator(self, agent: int) -> Simulator:
         """An agent's external simulator, or a one-agent view of the batched backend."""
@@ -175,38 +222,44 @@ class VLNTask:
             metrics["top_down_map"] = self._maps[agent].measure()
         return metrics
 
+    def must_leave(self, agent: int) -> bool:
+        """Whether an agent started at its goal, and has not yet gone far enough away for a return to count."""
+        return self._states["must_leave"].item(agent)
+
     def expert_would_succeed(self, agent: int) -> bool:
         """Whether the expert can finish from here, found without moving the agent or rendering."""
         one = slice(agent, agent + 1)
-        arrays = (self.backend.poses, self.states, self._anchors, self._routes, self._samples)
+        arrays = (self.backend.poses, self._states, self._anchors, self._routes, self._samples)
         poses, states, anchors, routes, samples = (array[one].copy() for array in arrays)
         succeeded, path = stepping.simulate_expert(poses, states, anchors, routes, samples, self._rules)
         return succeeded and self.backend.are_navigable(agent, path)
 
     def get_state(self, agent: int) -> TaskState:
-        samples: np.ndarray = self._samples[agent, : self.states["route_samples"][agent]]
+        samples: np.ndarray = self._samples[agent, : self._states["route_samples"][agent]]
         trail = tuple(self._maps[agent].trail) if agent in self._maps else ()
-        arrays = (self.backend.poses[agent], self.states[agent : agent + 1], self._anchors[agent], samples)
+        arrays = (self.backend.poses[agent], self._states[agent : agent + 1], self._anchors[agent], samples)
         pose, state, anchors, samples = (array.copy() for array in arrays)
-        return TaskState(pose, state, anchors, samples, trail)
+        return TaskState(pose, state, anchors, samples, trail, self._plugins.get_state(agent) if self._plugins else {})
 
     def restore(self, agent: int, setup: EpisodeSetup, task_state: TaskState) -> None:
-        """Put an agent where any agent with this setup and these rules once was."""
+        """Return an agent to a saved state, which may come from any agent with the same setup and settings."""
         self.reset(agent, setup)
         self.backend.place(agent, setup.episode.scene_id, task_state.pose)
-        self.states[agent], self._anchors[agent] = task_state.state[0], task_state.anchors
-        self.states["episode_index"][agent] = setup.episode_index
+        self._states[agent], self._anchors[agent] = task_state.state[0], task_state.anchors
+        self._states["episode_index"][agent] = setup.episode_index
         self._samples[agent, : len(task_state.samples)] = task_state.samples
         if agent in self._maps:
             self._maps[agent].trail[:] = task_state.trail
+        if self._plugins:
+            self._plugins.set_state(agent, task_state.plugins)
 
     def close(self) -> None:
-        self.states["is_active"] = False
+        self._states["is_active"] = False
         self.backend.close()
 
     def _advance(self, actions: np.ndarray, distances_m: np.ndarray) -> None:
         poses = self.backend.poses
-        arrays = (self.states, self._anchors, self._routes, self._samples, self._rules)
+        arrays = (self._states, self._anchors, self._routes, self._samples, self._rules)
         stepping.advance(actions, poses, self.backend.blocked, distances_m, *arrays)
         for agent, top_down_map in self._maps.items():
             if actions[agent] != IDLE:
@@ -225,11 +278,18 @@ class VLNTask:
                 self._advance(alone, distances_m)
             except Exception as error:
                 self._fail(agent, error)
-        if self.step_errors:
-            raise next(iter(self.step_errors.values()))
+
+    def _step_plugins(self, plugins: PluginSet, active: np.ndarray) -> None:
+        active[list(self.step_errors)] = False
+        try:
+            errors: Mapping[int, Exception] = plugins.step(active, self._states["reward"]) if active.any() else {}
+        except Exception as raised:
+            errors = dict.fromkeys(np.flatnonzero(active).tolist(), raised)
+        for agent, error in errors.items():
+            self._fail(agent, error)
 
     def _fail(self, agent: int, error: Exception) -> None:
-        self.step_errors[agent], self.states["is_active"][agent] = error, False
+        self.step_errors[agent], self._states["is_active"][agent] = error, False
 
     def _count_samples(self, setup: EpisodeSetup, length_m: float) -> int:
         """How many points nDTW compares a flight with. Makes room for them."""
@@ -244,7 +304,7 @@ class VLNTask:
 
     def _refuse(self, agent: int, action: int) -> NoReturn:
         who = f"env {agent}: " if self.num_agents > 1 else ""
-        if not self.states["is_active"][agent]:
+        if not self._states["is_active"][agent]:
             why = "the episode is over" if self.setups[agent] else "no episode has begun"
             raise LifecycleError(f"{who}{why}; call reset() before step()")
         allowed = ", ".join(self.config.task.possible_actions)
@@ -252,7 +312,12 @@ class VLNTask:
 
 
 def make_task(
-    config: Config, scenes_dir: str | os.PathLike[str] | None, num_agents: int = 1, num_threads: int = 1
+    config: Config,
+    scenes_dir: str | os.PathLike[str] | None,
+    num_agents: int = 1,
+    num_threads: int = 1,
+    *,
+    sensors: bool = True,
 ) -> VLNTask:
     """Build the task over the simulator that a config names.
 
@@ -261,22 +326,17 @@ def make_task(
         scenes_dir: The folder of scenes. An external simulator may need none.
         num_agents: How many episodes can run at once.
         num_threads: How many threads render.
+        sensors: Whether to run the sensor plug-ins. They are wasted work where nothing is observed.
     """
-    return VLNTask(config, make_backend(config, scenes_dir, num_agents, num_threads))
-
-
-def _rules(config: Config) -> np.ndarray:
-    simulator, reward = config.simulator, config.task.reward
-    rules = np.zeros(1, RULES)
-    rules["step_m"], rules["turn_deg"] = simulator.forward_step_size, simulator.turn_angle
-    rules["max_steps"] = config.environment.max_episode_steps
-    rules["is_allowed"] = [name in config.task.possible_actions for name in ACTION_NAMES]
-    rules["reward_type"] = REWARD_TYPES.index(reward.type)
-    rules["progress_scale"], rules["step_penalty"] = reward.progress_scale, reward.step_penalty
-    bonus = reward.success_bonus
-    rules["success_bonus"] = DEFAULT_SUCCESS_BONUS[reward.type] if bonus is None else bonus
-    rules["progress_window_m"] = reward.progress_window_steps * simulator.forward_step_size
-    return rules
+    plugins = build_plugins(config)
+    if not sensors:
+        plugins = {key: plugin for key, plugin in plugins.items() if not isinstance(plugin, Sensor)}
+    backend = make_backend(config, scenes_dir, num_agents, num_threads)
+    with ExitStack() as on_error:
+        on_error.callback(backend.close)
+        task = VLNTask(config, backend, plugins)
+        on_error.pop_all()
+    return task
 
 
 def _with_room(table: np.ndarray, rows: int) -> np.ndarray:

@@ -64,7 +64,7 @@ def validate(
             findings.problems += problems
             if on_progress:
                 on_progress(done, len(dataset))
-    findings.problems = list(dict.fromkeys(findings.problems))  # a bad scene is one problem, however many fly it
+    findings.problems = list(dict.fromkeys(findings.problems))  # a bad scene is one problem, however many use it
     return findings
 
 

@@ -32,7 +32,7 @@ class Pilot:
         measurements = tuple(name.upper() for name in SCALAR_MEASURES)
         config = replace(config, task=replace(config.task, measurements=measurements))
         self.task = VLNTask(config, make_backend(config, scenes_dir))
-        self._flight = self.task.states[0]
+        self._flight = self.task._states[0]
 
     def begin(self, episode: VLNEpisode) -> Moment:
         self.task.reset(0, EpisodeSetup.of(episode))

@@ -92,7 +92,7 @@ def test_paths_can_be_relative_to_the_yaml_file(tmp_path):
         ("TASK.MEASUREMENTS", "SPL", "array"),
         ("TASK.POSSIBLE_ACTIONS", ["HOVER"], "'HOVER'"),
         ("TASK.REWARD.TYPE", "dense", "route, sparse"),
-        ("SIMULATOR.TYPE", "habitat", "satsim, custom"),
+        ("SIMULATOR.TYPE", "habitat", "only satsim is built in"),
         ("SIMULATOR.TYPE", "custom", "SIMULATOR.CLASS"),
         ("SIMULATOR.RGB_SENSOR.WIDTH", 3, ">= 4"),
         ("SIMULATOR.RGB_SENSOR.WIDTH", 4097, "<= 4096"),

@@ -88,7 +88,7 @@ def test_its_camera_may_differ_from_the_config_except_where_a_space_was_promised
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        ({"SIMULATOR": {"TYPE": "airsim"}}, "SIMULATOR.TYPE cannot be 'airsim'"),
+        ({"SIMULATOR": {"TYPE": "airsim"}}, "SIMULATOR.TYPE is 'airsim'"),
         ({"SIMULATOR": {"TYPE": "custom"}}, "SIMULATOR.CLASS must name"),
         (custom("no_such_package.Sim"), "cannot import no_such_package.Sim"),
         (custom("math.Sim"), "cannot import math.Sim"),
