@@ -18,6 +18,7 @@ dagger:
   episodes: 1000
   expert_decay: 0.5
   share: 0.5
+  exports: []
 validation_split: auto
 validation_episodes: 200
 validations: 10
@@ -38,4 +39,5 @@ hydra:
       model=        cma or seq2seq
       size=         small, for a CPU, or full, with a pretrained ResNet-50
       export=       a folder from `satnav-gym export`; without one, frames are rendered during training
+      dagger.exports=[a,b]   folders from `satnav-gym export from_run=`, to mix in
       minutes=      train for this long, and not for a number of `updates`

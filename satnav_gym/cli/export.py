@@ -1,26 +1,83 @@
 """`satnav-gym export`."""
 
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
 from rich.filesize import decimal
 
+from satnav_gym.chat import ChatSettings, read_chat
 from satnav_gym.cli.display import progress, say
 from satnav_gym.cli.job import BatchOptions, Job
-from satnav_gym.trajectories import Export, layout
+from satnav_gym.errors import EpisodeError
+from satnav_gym.trajectories import Export, ExportResult, export_settings, layout, write_conversations
+from satnav_gym.trajectories.conversations import CONVERSATIONS
+from satnav_gym.trajectories.dagger import REPLAYED_KEYS, run_settings
+from satnav_gym.trajectories.export import DEFAULT_PLAN_LENGTH
+from satnav_gym.trajectories.settings import FIXED_KEYS, SAMPLING_KEYS, SCORING_KEYS
 
 _MAX_LISTED = 10
+_CHOOSING_EPISODES = ("DATASET", "task_config", "preset", "from_run", "offset", "limit")
+
+
+class Options(BatchOptions):
+    format: Literal["frames", "trl", "sharegpt"]
+    chat: Any
+    from_run: Annotated[str, Meta(min_length=1)] | None
+    base_seed: int
 
 
 def run(job: Job) -> None:
-    options = job.options(BatchOptions)
-    folder = job.output_dir(options.resume, options.world_size)
-    export = Export(job.task_config(), folder, options.make_selection(), options.resume, options.make_engine())
+    options = job.options(Options)
+    job.refuse_keys(SAMPLING_KEYS, "an export takes every episode once; see ranks=")
+    job.refuse_keys(SCORING_KEYS, "an export holds only frames and actions")
+    if options.format == "frames":
+        job.refuse_keys(["chat"], "add format=trl or format=sharegpt")
+    chat, folder = read_chat(options.chat), job.output_dir(options.resume, options.world_size)
+    # Adding a format to a finished export can lose nothing, so it needs no resume=true.
+    converts = options.format != "frames" and (folder / layout.ANNOTATIONS).exists()
+    if converts and not job.given_keys(_CHOOSING_EPISODES):
+        others = set(job.given_keys(["ENVIRONMENT", "SIMULATOR", "TASK", "base_seed"])) - set(FIXED_KEYS)
+        job.refuse_keys(others, f"{folder} is only converted; give its dataset too, to check it against this key")
+        return _convert(job, options, chat, folder)
+
+    result = _export(job, options, chat, folder, options.resume or converts)
+    if result.is_complete:
+        for item in result.left_out[:_MAX_LISTED]:
+            say(f"Left out {item['episode_key']}: {item['reason']}")
+        left_out = f"; {len(result.left_out):,} left out, as {layout.LEFT_OUT} lists" if result.left_out else ""
+        say(f"{result.exported:,} episodes are in {folder}{left_out}")
+        if options.format != "frames":
+            _convert(job, options, chat, folder)
+    else:
+        say(f"This rank is done. The last rank to finish will write {folder / layout.ANNOTATIONS}")
+    if result.errors:
+        key, error = next(iter(result.errors.items()))
+        raise EpisodeError(
+            f"{len(result.errors):,} episode(s) ended in errors, and resume=true tries them again; {key}: {error}"
+        )
+
+
+def _export(job: Job, options: Options, chat: ChatSettings, folder: Path, resume: bool) -> ExportResult:
+    if options.from_run:
+        job.refuse_keys([*REPLAYED_KEYS, "base_seed"], "from_run= replays the run with the value that it had")
+    export = Export(
+        job.task_config(run_settings(options.from_run) if options.from_run else None),
+        folder,
+        options.make_selection(),
+        resume,
+        options.make_engine(),
+        options.base_seed,
+        options.from_run,
+        max(DEFAULT_PLAN_LENGTH, chat.max_actions),
+    )
     with progress("Episodes") as on_progress:
-        outcome = export.run(
+        return export.run(
             lambda count, size: say(f"Exporting {count:,} episodes: about {decimal(size)} of disk"), on_progress
         )
-    if not outcome.is_complete:
-        say(f"This rank is done. The last rank to finish will write {folder / layout.ANNOTATIONS}")
-        return
-    for item in outcome.left_out[:_MAX_LISTED]:
-        say(f"Left out {item['episode_key']}: {item['reason']}")
-    left_out = f"; {len(outcome.left_out):,} left out, as {layout.LEFT_OUT} lists" if outcome.left_out else ""
-    say(f"{outcome.exported:,} episodes are in {folder}{left_out}")
+
+
+def _convert(job: Job, options: Options, chat: ChatSettings, folder: Path) -> None:
+    assert options.format != "frames"
+    count = write_conversations(folder, options.format, chat, job.task_config(export_settings(folder)))
+    say(f"{count:,} rows are in {folder / CONVERSATIONS}")

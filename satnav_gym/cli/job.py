@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -88,6 +88,17 @@ class Job:
 
     def was_given(self, key: str) -> bool:
         return any(override.key_or_group == key for override in self._overrides)
+
+    def given_keys(self, prefixes: Iterable[str]) -> list[str]:
+        """The dotted keys on the command line that are one of these, or lie under one."""
+        keys = (key for each in self._overrides for key in _leaf_keys(each.key_or_group, each.value()))
+        starts = tuple(f"{prefix}." for prefix in prefixes)
+        return [key for key in keys if f"{key}.".startswith(starts)]
+
+    def refuse_keys(self, prefixes: Iterable[str], reason: str) -> None:
+        """Raise if the command line has a key that the command would ignore."""
+        if given := self.given_keys(prefixes):
+            raise ConfigError(f"{given[0]} has no effect here: {reason}")
 
     def task_config(self, defaults: Mapping[str, Any] | None = None) -> Config:
         """The preset or the user's own YAML and, over either, what the command line set.

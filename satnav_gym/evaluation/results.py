@@ -70,9 +70,13 @@ def runs_in(folder: Path) -> list[Path]:
     return [path for path in sorted(folder.glob("*")) if path.is_dir() and rank_folders(path)]
 
 
+def read_run(folder: Path) -> Run | None:
+    return read_json(folder / RUN, Run) if (folder / RUN).exists() else None
+
+
 def read_contents(folder: Path) -> Contents:
     ranks = rank_folders(folder)
-    run = read_json(folder / RUN, Run) if (folder / RUN).exists() else None
+    run = read_run(folder)
     if not ranks and not run:
         raise OutputError(f"{folder} holds no results")
     # Before the records, so that a rank that finishes meanwhile is not taken as whole.
@@ -104,6 +108,11 @@ def read_outcomes(rank_folder: Path) -> Iterator[Outcome]:
 
 
 def read_trace(outcome: Outcome) -> list[dict[str, Any]]:
+    return read_record(outcome).get("action_trace") or []
+
+
+def read_record(outcome: Outcome) -> Record:
+    """An outcome's whole record."""
     path, offset = outcome.stored_at
     with path.open("rb") as file:
         file.seek(offset)
@@ -111,7 +120,8 @@ def read_trace(outcome: Outcome) -> list[dict[str, Any]]:
     with suppress(ValueError, msgspec.ValidationError):
         record = msgspec.convert(json.loads(line), dict[str, Any])
         if (record.get("episode_key"), record.get("steps_taken")) == (outcome.episode_key, outcome.steps_taken):
-            return msgspec.convert(record.get("action_trace") or [], list[dict[str, Any]])
+            msgspec.convert(record.get("action_trace") or [], list[dict[str, Any]])
+            return record
     raise OutputError(
         f"{path}: the record of {outcome.episode_key} is damaged, or has been rewritten since it was read"
     )

@@ -1,218 +1,203 @@
-"""Writing the expert's frames and annotations as a training set."""
+"""Writing frames and the expert's actions to disk as a training set."""
 
 import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import msgspec
-import numpy as np
+from msgspec.structs import replace
 
-from satnav_gym._runtime.files import exclusively, read_json, replacing, write_json
+from satnav_gym._runtime.files import write_json
 from satnav_gym._runtime.workers import Engine
-from satnav_gym.config import Config, ConfigSource, read_config
-from satnav_gym.episodes import SatNavDataset, VLNEpisode
+from satnav_gym.config import Config, ConfigSource, read_config, schema
+from satnav_gym.episodes import SatNavDataset
 from satnav_gym.episodes.dataset import require_episodes
 from satnav_gym.episodes.selection import Selection
 from satnav_gym.errors import ConfigError, ExpertError, OutputError
-from satnav_gym.provenance.digests import digest_of_parts, digest_of_rules
+from satnav_gym.provenance import Provenance
 from satnav_gym.sim.backend import require_scenes
 from satnav_gym.task.runner import EpisodeRunner
 from satnav_gym.trajectories import layout
+from satnav_gym.trajectories.conversations import refresh_conversations
+from satnav_gym.trajectories.dagger import read_run
+from satnav_gym.trajectories.export_folder import ExportFolder
+from satnav_gym.trajectories.rollouts import Rollout, expert_rollouts, in_order_of_place
+from satnav_gym.trajectories.writer import EpisodeWriter, estimate_bytes
 
+DEFAULT_PLAN_LENGTH = 8
 _EPISODES_PER_JOB = 32
-_SAMPLED_EPISODES = 8
-_BLOCK_BYTES = 4096
-_BAND_DEG = 0.004  # about a route's length
 _CACHE_MB = 256  # episodes come in order of place, so a tile that is left behind is not needed again
 
 
-class Outcome(NamedTuple):
+class ExportResult(NamedTuple):
+    """How an export stands after one rank's work.
+
+    Attributes:
+        exported: How many episodes the annotations list. It is 0 until `is_complete`.
+        left_out: The items of `left_out.json`. It is empty until `is_complete`.
+        is_complete: False while other ranks still have episodes to write. The last to finish writes the annotations.
+        errors: The error of each episode that ended in one, by its key: this rank's, or all once `is_complete`.
+    """
+
     exported: int
-    """By all the ranks so far."""
-    left_out: list[dict[str, object]]
+    left_out: list[dict[str, Any]]
     is_complete: bool
-    """False while other ranks still have episodes to write. The last rank to finish writes the annotations."""
+    errors: dict[str, str]
 
 
 @dataclass
 class Export:
-    """One rank's part of an export. Episodes are selected in file order."""
+    """An export of frames with the expert's actions, or one rank's part of one.
+
+    Args:
+        config: The task's config, which names the episodes and scenes.
+        output_dir: The folder to write.
+        selection: The offset and limit, in the order of the episode file, and this rank's place among the ranks.
+        resume: Add to the folder's export what is missing or damaged.
+        engine: How many workers render, and where.
+        base_seed: With each episode's key, it seeds the variation that `ENVIRONMENT.START` asks for.
+        from_run: The folder of an evaluated run. Its actions are replayed with its own settings, and each state that
+            they reach is labelled with the expert's next actions (DAgger). By default the expert itself flies.
+        plan_length: With `from_run`, how many of the expert's next actions are stored for each state.
+    """
 
     config: ConfigSource
     output_dir: str | os.PathLike[str]
     selection: Selection = Selection()  # noqa: RUF009
     resume: bool = False
     engine: Engine = Engine()  # noqa: RUF009
+    base_seed: int = 0
+    from_run: str | os.PathLike[str] | None = None
+    plan_length: int = DEFAULT_PLAN_LENGTH
 
     def run(
         self,
         on_estimate: Callable[[int, int], None] | None = None,
         on_progress: Callable[[int, int], None] | None = None,
-    ) -> Outcome:
-        """`on_estimate` is told the episodes and bytes to come, and `on_progress` the episodes done and in all."""
-        config, folder = read_config(self.config), Path(self.output_dir).expanduser().absolute()
-        config = read_config(config, {"SIMULATOR.CACHE_MB": config.simulator.cache_mb or _CACHE_MB})
-        require_episodes(dataset := SatNavDataset(config.dataset))
-        selected, digest = self.selection.window(dataset.episodes), _digester(config)
-        if not selected:
-            raise ConfigError(f"offset and limit select none of the {len(dataset)} episodes")
+    ) -> ExportResult:
+        """Write this rank's episodes, and the annotations if no other rank has any left.
+
+        An episode that ends in an error is left out and listed in the result, and a resume tries it again.
+
+        Args:
+            on_estimate: Called once, with the number of episodes to write and the bytes that they will need.
+            on_progress: Called after each episode, with the number done and the number in all.
+
+        Raises:
+            ConfigError: No episode is selected.
+            ExpertError: The expert can finish none of the episodes.
+            OutputError: The folder holds an export of other inputs, is in use, or has too little space.
+        """
+        given, dataset, rollouts = self._rollouts()
+        config, path = _settings_for_frames(given), Path(self.output_dir).expanduser().absolute()
         rank, count = self.selection.rank, self.selection.world_size
-        shard = sorted(selected, key=_place)[rank * len(selected) // count : (rank + 1) * len(selected) // count]
-        scratch = folder / f".partial-{rank}"
+        shard = in_order_of_place(rollouts)[rank * len(rollouts) // count : (rank + 1) * len(rollouts) // count]
 
         with closing(EpisodeRunner(config, dataset.scenes_dir)) as runner:
-            require_scenes(runner.task.backend, (episode.scene_id for episode in shard))
-            with exclusively(folder / f".lock-{rank}"):
-                self._refuse_used(folder, shard)
-                _refuse_losses(folder, dataset, selected)
-                shutil.rmtree(scratch, ignore_errors=True)
-                jobs = [(episode, digest(episode)) for episode in shard]
-                left = [job for job in jobs if layout.stored_actions(folder / layout.video_of(job[0]), job[1]) is None]
-                self._check_room(folder, runner, [episode for episode, _ in left], on_estimate)
-                for name in (layout.ANNOTATIONS, layout.SUMMARY, layout.LEFT_OUT) if left else ():
-                    (folder / name).unlink(missing_ok=True)
-                (folder / layout.IMAGES).mkdir(exist_ok=True)
+            require_scenes(runner.task.backend, (rollout.episode.scene_id for rollout in rollouts))
+            folder = ExportFolder(path, self._provenance(config, dataset, rollouts), rollouts, config, given)
+            with folder.claimed(self.selection, shard, self.resume) as scratch:
+                left = [rollout for rollout in shard if not folder.whole_receipt(rollout.episode)]
+                _require_space(path, len(left), estimate_bytes(runner, left), on_estimate)
+                jobs = [(rollout, folder.digests[layout.video_of(rollout.episode)]) for rollout in left]
+                build = partial(EpisodeWriter, config, dataset.scenes_dir, path, scratch, self.plan_length)
+                errors = {}
+                with closing(self.engine.map(build, jobs, _EPISODES_PER_JOB)) as results:
+                    for done, written in enumerate(results, start=len(shard) - len(left) + 1):
+                        if written.error:
+                            errors[written.index_in_file] = written.error
+                        if on_progress:
+                            on_progress(done, len(shard))
+                folder.note_errors(rank, errors)
+                result = _finish(folder, rollouts, runner)
+        if result:
+            return result
+        if count == 1:
+            raise OutputError(f"{path} lacks episodes that the workers wrote; they must share this folder's disk")
+        return ExportResult(0, [], False, _by_key(errors, shard))
 
-                build = partial(_Writer, config, dataset.scenes_dir, folder, scratch)
-                try:
-                    with closing(self.engine.map(build, left, _EPISODES_PER_JOB)) as written:
-                        for done, _ in enumerate(written, start=len(shard) - len(left) + 1):
-                            if on_progress:
-                                on_progress(done, len(shard))
-                finally:
-                    shutil.rmtree(scratch, ignore_errors=True)
-                outcome = _annotate(folder, selected, digest, runner)
-        if count == 1 and not outcome.is_complete:
-            raise OutputError(f"{folder} lacks episodes that the workers wrote; they must share this folder's disk")
-        return outcome
-
-    def _refuse_used(self, folder: Path, shard: list[VLNEpisode]) -> None:
-        is_ours = any(folder.glob(f"{layout.IMAGES}/*/{layout.RECEIPT}")) or (folder / layout.LEFT_OUT).exists()
-        has_index = (folder / layout.ANNOTATIONS).exists() or (folder / layout.SUMMARY).exists()
-        if has_index and not is_ours:
-            raise OutputError(f"{folder} holds something other than our export; choose another output_dir")
-        is_used = any((folder / layout.video_of(episode)).exists() for episode in shard)
-        if not self.resume and (is_used or (is_ours and self.selection.world_size == 1)):
-            raise OutputError(f"{folder} already holds an export; pass resume=true, or choose another output_dir")
-
-    def _check_room(
-        self,
-        folder: Path,
-        runner: EpisodeRunner,
-        episodes: list[VLNEpisode],
-        on_estimate: Callable[[int, int], None] | None,
-    ) -> None:
-        needed, free = _estimate_bytes(runner, episodes), shutil.disk_usage(folder).free
-        if on_estimate:
-            on_estimate(len(episodes), needed)
-        if needed > free:
-            raise OutputError(
-                f"the export needs about {needed / 1e9:.1f} GB, and {folder} has {free / 1e9:.1f} GB free"
-            )
-
-
-class _Writer:
-    def __init__(self, config: Config, scenes_dir: Path | None, folder: Path, scratch: Path) -> None:
-        self._runner, self._folder, self._scratch = EpisodeRunner(config, scenes_dir), folder, scratch
-
-    def run(self, jobs: Sequence[tuple[VLNEpisode, str]]) -> Iterator[None]:
-        for episode, digest in jobs:
-            target = self._folder / layout.video_of(episode)
-            try:
-                actions = self._runner.actions(episode)
-            except ExpertError:
-                layout.discard(target, self._scratch)
-            else:
-                jpegs = list(map(layout.encode, self._runner.frames(episode, actions)))
-                layout.write_episode(
-                    target, self._scratch, episode.split, digest, actions, [*jpegs, jpegs[-1]]
-                )  # STOP moves nothing
-            yield None
-
-    def close(self) -> None:
-        self._runner.close()
-
-
-def _refuse_losses(folder: Path, dataset: SatNavDataset, selected: list[VLNEpisode]) -> None:
-    """An export may grow or be brought up to date, but not be replaced by another split's or a smaller one."""
-    receipt = next(folder.glob(f"{layout.IMAGES}/*/{layout.RECEIPT}"), None)
-    if receipt and receipt.stat().st_size and (split := read_json(receipt, layout.Receipt).split) != dataset.split:
-        raise OutputError(f"{folder} holds an export of {split}, not {dataset.split}; choose another output_dir")
-    stored = {f"{layout.IMAGES}/{path.name}" for path in folder.glob(f"{layout.IMAGES}/*")}
-    if stored and (dropped := stored & set(map(layout.video_of, dataset)) - set(map(layout.video_of, selected))):
-        raise OutputError(
-            f"{folder} holds {len(dropped)} episode(s) that this offset and limit would drop from its annotations; "
-            "widen them, or choose another output_dir"
-        )
-
-
-def _place(episode: VLNEpisode) -> tuple[str, int, float]:
-    """By scene, and then to and fro across it, so that one episode finds the last one's tiles."""
-    lon, lat = np.add(episode.start_position[:2], episode.goals[0].position[:2]) / 2
-    band = int(lat // _BAND_DEG)
-    return episode.scene_id, band, -lon if band % 2 else lon
-
-
-def _digester(config: Config) -> Callable[[VLNEpisode], str]:
-    rules = digest_of_rules(config).encode()
-
-    @cache
-    def version(scene_path: str | None) -> bytes:
-        """Its size and time stand for a scene's content, which is too large to read twice."""
-        status = Path(scene_path).stat() if scene_path and Path(scene_path).exists() else None
-        return f"{status.st_size} {status.st_mtime_ns}".encode() if status else b""
-
-    return lambda episode: digest_of_parts([rules, version(episode.scene_path), episode.fingerprint_bytes()])
-
-
-def _estimate_bytes(runner: EpisodeRunner, episodes: list[VLNEpisode]) -> int:
-    """From the length of many episodes' flights, and the size of a few of their frames."""
-    if not episodes:
-        return 0
-    frame_counts, sizes = list[int](), list[int]()
-    sample = episodes[:: max(len(episodes) // (8 * _SAMPLED_EPISODES), 1)]
-    for index, episode in enumerate(sample):
-        try:
-            actions = runner.actions(episode)
-        except ExpertError:
-            frame_counts.append(0)
-            continue
-        frame_counts.append(len(actions) + 1)
-        if not sizes or index % max(len(sample) // _SAMPLED_EPISODES, 1) == 0:
-            sizes.append(len(layout.encode(next(runner.frames(episode, actions)))) + _BLOCK_BYTES // 2)
-    return round(len(episodes) * float(np.mean(frame_counts) * np.mean(sizes or [0])))
-
-
-def _annotate(
-    folder: Path, episodes: list[VLNEpisode], digest: Callable[[VLNEpisode], str], runner: EpisodeRunner
-) -> Outcome:
-    """Write the index of the export, if every episode is there or cannot be."""
-    found, left_out, is_complete = [], list[dict[str, object]](), True
-    for episode in episodes:
-        if actions := layout.stored_actions(folder / layout.video_of(episode), digest(episode)):
-            found.append((episode, bytes(actions)))
-        elif is_complete and (reason := runner.obstacle(episode)):
-            left_out.append({"id": episode.index_in_file, "episode_key": episode.episode_key, "reason": reason})
+    def _rollouts(self) -> tuple[Config, SatNavDataset, list[Rollout]]:
+        if self.from_run is None:
+            config = read_config(self.config)
+            require_episodes(dataset := SatNavDataset(config.dataset))
+            rollouts = expert_rollouts(dataset.episodes, config, self.base_seed)
         else:
-            is_complete = False
-    if is_complete:
-        write_json(folder / layout.LEFT_OUT, left_out)
-        with replacing(folder / layout.ANNOTATIONS) as whole, replacing(folder / layout.SUMMARY) as lines:
-            _write_index(found, whole, lines)
-    return Outcome(len(found), left_out, is_complete)
+            config, dataset, rollouts = read_run(self.from_run, self.config)
+        if not (selected := self.selection.window(rollouts)):
+            raise ConfigError(f"offset and limit select none of the {len(rollouts)} episodes")
+        return config, dataset, selected
+
+    def _provenance(self, config: Config, dataset: SatNavDataset, rollouts: Sequence[Rollout]) -> Provenance:
+        settings: dict[str, Any] = {"split": dataset.split, "flown_by": "model" if self.from_run else "expert"}
+        if self.from_run:
+            settings["plan_length"] = self.plan_length
+        elif rollouts[0].seed is not None:
+            settings["base_seed"] = self.base_seed
+        return Provenance.of(config, [rollout.episode for rollout in rollouts], dataset.scenes_dir, settings)
 
 
-def _write_index(found: list[tuple[VLNEpisode, bytes]], annotations_path: Path, summary_path: Path) -> None:
-    with annotations_path.open("wb") as annotations, summary_path.open("wb") as summary:
-        annotations.write(b"[")
-        for index, (episode, actions) in enumerate(found):
-            item = layout.annotation(episode, list(actions))
-            annotations.write((b",\n" if index else b"\n") + msgspec.json.encode(item))
-            identity = {"scene_id": episode.scene_id, "episode_id": episode.episode_id}
-            summary.write(msgspec.json.encode(item | identity) + b"\n")
-        annotations.write(b"\n]\n")
+def _settings_for_frames(config: Config) -> Config:
+    """The config without its measures, sensors and reward, which change nothing in an export and cost time."""
+    task = schema.Task(
+        success_distance=config.task.success_distance,
+        possible_actions=config.task.possible_actions,
+        measurements=("SUCCESS",),
+        expert=config.task.expert,
+    )
+    return replace(
+        config, task=task, simulator=replace(config.simulator, cache_mb=config.simulator.cache_mb or _CACHE_MB)
+    )
+
+
+def _require_space(folder: Path, count: int, needed: int, on_estimate: Callable[[int, int], None] | None) -> None:
+    if on_estimate:
+        on_estimate(count, needed)
+    if needed > (free := shutil.disk_usage(folder).free):
+        raise OutputError(f"the export needs about {needed / 1e9:.1f} GB, and {folder} has {free / 1e9:.1f} GB free")
+
+
+def _finish(folder: ExportFolder, rollouts: Sequence[Rollout], runner: EpisodeRunner) -> ExportResult | None:
+    """Write the annotations, unless an episode is neither on disk nor known to be impossible."""
+    errors, found, left_out = folder.errors(), [], list[dict[str, Any]]()
+    for episode, seed, recording in rollouts:
+        item = {"id": episode.index_in_file, "episode_key": episode.episode_key}
+        if folder.whole_receipt(episode):
+            found.append(episode)
+            errors.pop(episode.index_in_file, None)
+        elif error := errors.get(episode.index_in_file):
+            left_out.append(item | {"reason": error, "is_error": True})
+        elif reason := recording is None and _expert_failure(runner, Rollout(episode, seed)):
+            left_out.append(item | {"reason": reason})
+        else:
+            return None
+    if not found:
+        folder.mark_finished()  # so that a run with other settings may take the folder
+        first = next((item for item in left_out if "is_error" in item), left_out[0])
+        kind = OutputError if errors else ExpertError
+        raise kind(
+            f"none of the {len(left_out):,} episodes could be exported; {first['episode_key']}: {first['reason']}"
+        )
+    write_json(folder.path / layout.LEFT_OUT, left_out)
+    layout.write_annotations(folder.path, found)
+    refresh_conversations(folder.path)
+    if not errors:
+        folder.mark_finished()
+    return ExportResult(len(found), left_out, True, _by_key(errors, rollouts))
+
+
+def _expert_failure(runner: EpisodeRunner, rollout: Rollout) -> str | None:
+    try:
+        return runner.expert_failure(rollout.episode, rollout.seed)
+    except Exception:  # the rank that has this episode will report it
+        return None
+
+
+def _by_key(errors: dict[int, str], rollouts: Iterable[Rollout]) -> dict[str, str]:
+    episodes = (rollout.episode for rollout in rollouts)
+    return {
+        episode.episode_key: errors[episode.index_in_file] for episode in episodes if episode.index_in_file in errors
+    }

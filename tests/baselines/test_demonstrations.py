@@ -81,7 +81,9 @@ def test_episodes_that_the_expert_fails_are_dropped(closing, truths):
 
 def test_an_export_is_shrunk_to_the_models_size_and_each_pass_has_all_of_it(tmp_path, truths):
     Export(example(200, 200), tmp_path).run()
-    demonstrations = ExportedDemonstrations(tmp_path, example(), seed=0, num_threads=2).demonstrations(first=0, count=6)
+    demonstrations = ExportedDemonstrations([tmp_path], example(), seed=0, num_threads=2).demonstrations(
+        first=0, count=6
+    )
     assert all(
         {one.instruction, other.instruction} == truths.keys()
         for one, other in zip(demonstrations[::2], demonstrations[1::2], strict=True)
@@ -91,10 +93,10 @@ def test_an_export_is_shrunk_to_the_models_size_and_each_pass_has_all_of_it(tmp_
         assert peak_signal_noise_ratio(truths[each.instruction].frames, each.frames) > 27
         assert each.steps_to_goal[-2:].tolist() == pytest.approx([1, 0], abs=1e-4)
     with pytest.raises(ConfigError, match="would be stretched"):
-        ExportedDemonstrations(tmp_path, example(48, 32), 0, 1).demonstrations(0, 1)
+        ExportedDemonstrations([tmp_path], example(48, 32), 0, 1).demonstrations(0, 1)
 
     annotations = json.loads((tmp_path / "annotations.json").read_text())
     annotations[0]["actions"][3] = 7
     (tmp_path / "annotations.json").write_text(json.dumps(annotations))
     with pytest.raises(OutputError, match="0 to 3"):
-        ExportedDemonstrations(tmp_path, example(), 0, 1).demonstrations(0, 2)
+        ExportedDemonstrations([tmp_path], example(), 0, 1).demonstrations(0, 2)

@@ -17,9 +17,11 @@ import safetensors.torch
 import torch
 
 from satnav_gym.baselines import CheckpointPolicy
+from satnav_gym.baselines.classic.batches import Batch
 from satnav_gym.compat import Env
 from satnav_gym.errors import ConfigError
 from satnav_gym.evaluation import EvaluationConfig, Evaluator
+from satnav_gym.trajectories import ExportedTrajectories
 from tests.support.runs import ROOT, read_records, read_summary, start, wait_until
 
 NARROW = [
@@ -67,6 +69,7 @@ def fork(world, tmp_path):
 
 
 @pytest.mark.parametrize(("model", "source"), [("cma", "rendered"), ("seq2seq", "rendered"), ("cma", "exported")])
+@pytest.mark.slow
 def test_a_model_overfits_a_few_episodes_and_its_checkpoint_solves_them(cli, tmp_path, fork, model, source):
     keys = [f"model={model}", *NARROW, fork, "updates=160", "batch_size=4", "learning_rate=0.01", "output_dir=run"]
     if source == "exported":
@@ -83,6 +86,7 @@ def test_a_model_overfits_a_few_episodes_and_its_checkpoint_solves_them(cli, tmp
     assert (tmp_path / "run/curves.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_validation_gives_what_evaluate_gives(cli, tmp_path):
     printed = cli(
         "train",
@@ -100,6 +104,7 @@ def test_validation_gives_what_evaluate_gives(cli, tmp_path):
     assert "Update 2" in printed and "24 x 24 px on 150 episodes" in printed
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_weights(cli, tmp_path):
     keys = ["train", *QUICK, *DAGGER, "updates=40"]
     cli(*keys, "output_dir=whole")
@@ -121,8 +126,11 @@ def test_a_used_folder_is_only_resumed_and_only_with_its_own_settings(cli, tmp_p
     before = (tmp_path / "run/checkpoint.safetensors").read_bytes()
     for changes, words in [
         ([], "already holds a training run"),
-        (["resume=true", "seed=1", "model=seq2seq"], "other values for: model, seed"),
-        (["resume=true", "DATASET.SPLIT=example"], "data"),
+        (
+            ["resume=true", "seed=1", "model=seq2seq"],
+            'architecture was "cma" and is now "seq2seq"; seed was 0 and is now 1',
+        ),
+        (["resume=true", "DATASET.SPLIT=example"], "there are now 2"),
         (["resume=true", "SIMULATOR.TURN_ANGLE=30"], "task settings"),
     ]:
         with pytest.raises(SystemExit, match=words):
@@ -136,11 +144,78 @@ def test_a_used_folder_is_only_resumed_and_only_with_its_own_settings(cli, tmp_p
 
 
 def test_resuming_refuses_another_export_of_the_same_episodes(cli):
-    for name, turn_deg in (("one", 15), ("other", 30)):
-        cli("export", "preset=approach", "limit=2", f"SIMULATOR.TURN_ANGLE={turn_deg}", f"output_dir={name}")
+    for name, radius_m in (("one", 10), ("other", 4)):
+        cli(
+            "export",
+            "preset=approach",
+            "limit=2",
+            f"TASK.EXPERT.ARRIVAL_RADIUS.DEFAULT={radius_m}",
+            f"output_dir={name}",
+        )
     cli("train", *QUICK, "updates=1", "export=one", "output_dir=run")
-    with pytest.raises(SystemExit, match="other values for: data"):
+    with pytest.raises(SystemExit, match="other settings: export was"):
         cli("train", *QUICK, "updates=2", "export=other", "output_dir=run", "resume=true")
+
+
+def test_resuming_refuses_other_imagery(cli, world, fork):
+    keys = ["train", *NARROW, fork, "batch_size=1", "batches_per_draw=1", "output_dir=run", "resume=true"]
+    cli(*keys, "updates=1")
+    assert (
+        json.loads((world.folder / "run/provenance.json").read_text())["task"]["values"]["SIMULATOR"]["TURN_ANGLE"]
+        == 30
+    )
+    world.scene("far", side_m=500, pixel_m=20)
+    with pytest.raises(SystemExit, match="imagery of scene far has changed"):
+        cli(*keys, "updates=2")
+
+
+def test_a_run_of_the_first_release_resumes_on_what_it_recorded(cli, tmp_path):
+    shutil.copytree(ROOT / "tests/stored/training-1", tmp_path / "run")
+    widths = [f"model.{name}_width=8" for name in ("word", "text", "image", "state")]
+    keys = ["train", "model=seq2seq", f"task_config={ROOT}/tests/stored/generated-1/task.yaml", "model.image_size=16"]
+    keys += [*widths, "batch_size=2", "batches_per_draw=1", "validation_split=null", "updates=3"]
+    keys += ["dagger.rounds=1", "dagger.episodes=2", "output_dir=run", "resume=true"]
+    with pytest.raises(SystemExit, match="its task settings differs"):
+        cli(*keys, "SIMULATOR.TURN_ANGLE=30")
+    assert "from update 2" in cli(*keys)
+    assert [row["update"] for row in read_curves(tmp_path / "run")] == ["1", "2", "3"]
+    assert "from update 3" in cli(*keys, "updates=4")
+
+
+def test_the_step_turn_and_view_come_from_the_export(cli, tmp_path):
+    made_with = {"SIMULATOR.RGB_SENSOR.HFOV": 60, "SIMULATOR.FORWARD_STEP_SIZE": 5, "SIMULATOR.TURN_ANGLE": 30}
+    sizes = ["SIMULATOR.RGB_SENSOR.WIDTH=48", "SIMULATOR.RGB_SENSOR.HEIGHT=36"]
+    cli("export", "preset=approach", "limit=2", *sizes, *(f"{k}={v}" for k, v in made_with.items()), "output_dir=data")
+    keys = ["train", *NARROW, "export=data", "updates=1", "batch_size=1", "batches_per_draw=1"]
+    cli(*keys, "output_dir=run")
+    picture = {"SIMULATOR.RGB_SENSOR.WIDTH": 24, "SIMULATOR.RGB_SENSOR.HEIGHT": 18}
+    assert CheckpointPolicy.task_settings({"path": tmp_path / "run"}) == made_with | picture
+    with pytest.raises(SystemExit, match=r"data was made with SIMULATOR.TURN_ANGLE=30, but the task has 15"):
+        cli(*keys, "SIMULATOR.TURN_ANGLE=15")
+    with pytest.raises(SystemExit, match="HEADING_JITTER has no effect"):
+        cli(*keys, "ENVIRONMENT.START.HEADING_JITTER=9")
+
+
+@pytest.mark.parametrize("source", [[], ["export=data"]])
+def test_dagger_exports_make_up_their_share_of_the_batches(cli, monkeypatch, source):
+    cli("export", "preset=approach", "limit=3", "output_dir=data")
+    cli("evaluate", "preset=approach", "policy=random", "limit=6", "output_dir=flown")
+    cli("export", "from_run=flown", "output_dir=labelled")
+    seen, of = [], Batch.of
+    monkeypatch.setattr(Batch, "of", lambda each, device: seen.extend(each) or of(each, device))
+    cli("train", *QUICK, *source, "dagger.exports=[labelled]", "dagger.share=0.25", "updates=6", "output_dir=run")
+    labelled = ExportedTrajectories("labelled")
+    truths = [labelled.labels(index) for index in range(len(labelled))]
+    found = [
+        any(
+            (each.taken.tolist(), each.expert_actions.tolist())
+            == (truth.taken[:length], truth.expert_actions()[:length])
+            for truth in truths
+        )
+        for each in seen
+        if (length := len(each.taken)) and each.taken.tolist() != each.expert_actions.tolist()
+    ]
+    assert (len(seen), found) == (12, [True] * 3)
 
 
 def test_a_tasks_picture_is_scaled_to_the_model_unless_the_command_sets_it(cli, tmp_path):
@@ -161,11 +236,13 @@ def test_a_launchers_leftover_variables_lose_no_run(cli, tmp_path, monkeypatch):
         cli("train", *QUICK)
 
 
+@pytest.mark.slow
 def test_minutes_replace_updates(cli, tmp_path):
     cli("train", *QUICK, "updates=1", "minutes=0.03", "output_dir=run")
     assert float(read_curves(tmp_path / "run")[-1]["minutes"]) >= 0.03
 
 
+@pytest.mark.slow
 def test_two_ranks_train_one_model_on_different_episodes(cli, tmp_path):
     keys = ["train", *QUICK[:-1], "validation_split=approach", "validation_episodes=3", "validations=1", "updates=12"]
     keys += [*DAGGER, "dagger.start=0.4"]
@@ -187,6 +264,7 @@ def test_two_ranks_train_one_model_on_different_episodes(cli, tmp_path):
     assert read_curves(tmp_path / "two")[-1]["success"]
 
 
+@pytest.mark.slow
 def test_a_pretrained_resnet_stays_frozen_and_travels_in_the_checkpoint(cli, tmp_path):
     pytest.importorskip("transformers")
     from transformers import ResNetConfig, ResNetForImageClassification
@@ -219,6 +297,7 @@ def test_dagger_may_follow_an_export(cli, tmp_path):
         (["device=gpu"], "device cannot be 'gpu'"),
         (["export=nowhere"], "no annotations.json"),
         (["model.backbone=./nowhere"], "cannot load a ResNet"),
+        (["ENVIRONMENT.EPISODE_ORDER=file"], "has no effect"),
         (["resume=true"], "needs output_dir"),
         (["validation_split=val"], "cannot validate on val"),
         (

@@ -1,50 +1,21 @@
-import errno
 import io
 import json
 import pickle
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image, JpegImagePlugin
 
-from satnav_gym.episodes.selection import Selection
+from satnav_gym.config import read_config
+from satnav_gym.episodes import SatNavDataset
 from satnav_gym.errors import MissingFileError, OutputError, SatNavError
+from satnav_gym.evaluation.plan import episode_seed
+from satnav_gym.task.runner import EpisodeRunner
 from satnav_gym.trajectories import Export, ExportedTrajectories, RenderedTrajectories, layout
 from tests.support.pictures import psnr
 from tests.support.runs import ROOT, read_tree
-from tests.support.world import noise
-
-CAMERA = {"RGB_SENSOR": {"WIDTH": 96, "HEIGHT": 96}}
-
-
-@pytest.fixture
-def episodes(world):
-    for name in ("town", "other"):
-        world.scene(name, pixels=noise(500, 500, len(name), blur=4))
-    return [
-        world.episode(episode_id=f"e{n}", trajectory_id=n, heading=30 * n, scene_id="other" if n % 2 else "town")
-        for n in range(5)
-    ]
-
-
-@pytest.fixture
-def export(world, episodes):
-    def run(name="out", episodes=episodes, simulator=CAMERA, selection=(), resume=False, **callbacks):
-        config = world.config(episodes, SIMULATOR=simulator)
-        return Export(config, world.folder / name, Selection(*selection), resume).run(**callbacks)
-
-    return run
-
-
-@pytest.fixture
-def written(monkeypatch):
-    names, write = [], layout.write_episode
-    monkeypatch.setattr(
-        layout, "write_episode", lambda target, *rest: names.append(target.name) or write(target, *rest)
-    )
-    return names
+from tests.trajectories.conftest import CAMERA
 
 
 def test_the_files_are_the_envs_frames_and_the_experts_actions(world, episodes, make):
@@ -114,65 +85,6 @@ def test_what_the_expert_cannot_finish_is_left_out_with_the_reason(export, world
     assert [path.name for path in (world.folder / "out/images").iterdir()] == ["town_satnav_000000"]
 
 
-def test_resuming_redoes_exactly_what_changed_or_was_damaged(export, world, episodes, written):
-    export()
-    with pytest.raises(OutputError, match="resume=true"):
-        export()
-
-    def redone(**changes):
-        written.clear()
-        export(resume=True, **changes)
-        export("fresh", **changes)
-        assert read_tree(world.folder / "out") == read_tree(world.folder / "fresh")
-        shutil.rmtree(world.folder / "fresh")
-        return sorted(int(name[-1]) for name in written[:-5])
-
-    assert redone() == []
-    (world.folder / "out/images/town_satnav_000002/rgb/004.jpg").unlink()
-    (world.folder / "out/images/town_satnav_000004/rgb/002.jpg").write_bytes(b"")
-    assert redone() == [2, 4]
-    episodes[1]["start_rotation"] = 7
-    assert redone() == [1]
-    world.scene("other", side_m=500)
-    assert redone() == [1, 3]
-    assert redone(simulator=CAMERA | {"TURN_ANGLE": 10}) == [0, 1, 2, 3, 4]
-
-
-@pytest.mark.parametrize("writes_that_fit", [0, 5, 11, 40])
-def test_a_full_disk_leaves_only_whole_episodes_and_resumes(export, world, monkeypatch, writes_that_fit):
-    export("whole")
-    expected, write_bytes, writes = (read_tree(world.folder / "whole"), Path.write_bytes, iter(range(writes_that_fit)))
-
-    def write_until_full(path, data):
-        if next(writes, None) is None:
-            write_bytes(path, data[:100])
-            raise OSError(errno.ENOSPC, "No space left on device")
-        return write_bytes(path, data)
-
-    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr(Path, "write_bytes", write_until_full)
-        export()
-    found = read_tree(world.folder / "out")
-    videos = {name.split("/")[1] for name in found}
-    assert found == {name: data for name, data in expected.items() if videos & set(name.split("/"))}
-    export(resume=True)
-    assert read_tree(world.folder / "out") == expected
-
-
-def test_an_export_may_grow_but_is_never_shrunk_or_replaced_by_another_split(export, world, episodes):
-    export(selection=(1, 2))
-    assert export(selection=(0, 4), resume=True).exported == 4
-    before = read_tree(world.folder / "out")
-    for selection, resume in [((3, 2), True), ((4, 1, 0, 2), False), ((99,), True)]:
-        with pytest.raises(SatNavError, match="offset and limit"):
-            export(selection=selection, resume=resume)
-    config = world.config(episodes, SIMULATOR=CAMERA)
-    config["DATASET"]["SPLIT"] = "other"
-    with pytest.raises(OutputError, match="export of test, not other"):
-        Export(config, world.folder / "out", resume=True).run()
-    assert read_tree(world.folder / "out") == before
-
-
 def test_ranks_make_the_same_export_and_the_last_writes_the_annotations(export, world):
     export("whole")
     assert [export(selection=(0, None, rank, 3)).is_complete for rank in (2, 0, 1)] == [False, False, True]
@@ -221,6 +133,47 @@ def test_both_readers_give_each_frame_with_the_next_action(export, world, episod
             assert np.array_equal(frame, observation["rgb"]) and action == env.expert_action()
             observation = env.step(action)[0]
     assert np.array_equal(closing(pickle.loads(pickle.dumps(rendered)))[-1].frames, rendered[4:][0].frames)
+
+
+def test_wordings_of_one_route_are_drawn_once_and_each_gets_the_frames(export, world, monkeypatch):
+    wordings = [world.episode(episode_id=n, instruction=f"Wording {n}.", heading=90 * (n == 2)) for n in range(3)]
+    encoded, encode = [], layout.encode
+    monkeypatch.setattr(layout, "encode", lambda frame: encoded.append(1) or encode(frame))
+    export(episodes=wordings, on_estimate=lambda *_: encoded.clear())
+    first, second, turned = ExportedTrajectories(world.folder / "out")
+    assert len(encoded) == len(first.actions) + len(turned.actions)
+    assert np.array_equal(first.frames, second.frames) and second.instruction == "Wording 1."
+    assert not np.array_equal(first.frames[0], turned.frames[0])
+
+
+def test_jitter_varies_the_starts_as_the_seed_says(world, episodes, closing):
+    config = world.config(episodes[:1], SIMULATOR=CAMERA, ENVIRONMENT={"START": {"HEADING_JITTER": 180}})
+    runner, (episode,) = closing(EpisodeRunner(read_config(config), world.folder)), SatNavDataset(config)
+    found = []
+    for base_seed in (0, 1):
+        Export(config, world.folder / f"out{base_seed}", base_seed=base_seed).run()
+        (exported,) = ExportedTrajectories(world.folder / f"out{base_seed}")
+        found.append(runner.expert_actions(episode, episode_seed(episode.episode_key, base_seed)))
+        assert exported.actions.tolist() == found[-1] != runner.expert_actions(episode)
+        assert psnr(exported.frames, closing(RenderedTrajectories(config, base_seed=base_seed))[0].frames / 1) > 30
+    assert found[0] != found[1]
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        (["ENVIRONMENT.WORLD_SIZE=2"], "WORLD_SIZE has no effect here.*ranks="),
+        (["TASK.REWARD.STEP_PENALTY=1"], "STEP_PENALTY has no effect"),
+        (["chat=arrows"], "chat has no effect here: add format="),
+        (["format=alpaca"], "format cannot be 'alpaca'"),
+        (["from_run=nowhere"], "holds no results"),
+        (["from_run=nowhere", "ENVIRONMENT.START.HEADING_JITTER=9"], "HEADING_JITTER has no effect"),
+    ],
+)
+def test_a_key_that_would_be_ignored_or_is_wrong_is_refused(cli, tmp_path, keys, words):
+    with pytest.raises(SystemExit, match=words):
+        cli("export", *keys, "output_dir=data")
+    assert not (tmp_path / "data").exists()
 
 
 def test_the_readers_say_what_they_cannot_give(export, world):

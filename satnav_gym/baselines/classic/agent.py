@@ -19,6 +19,7 @@ from satnav_gym.baselines.classic.settings import ModelSettings
 from satnav_gym.baselines.classic.vocabulary import PADDING, Vocabulary
 from satnav_gym.config import Config
 from satnav_gym.errors import ConfigError, MissingFileError, OutputError
+from satnav_gym.trajectories.settings import settings_of
 
 CHECKPOINT = "checkpoint.safetensors"
 FORMAT_VERSION = 1
@@ -60,7 +61,7 @@ class Agent:
         if model.backbone and Path(model.backbone).exists():  # checkpoints get shared, and paths should not
             model = msgspec.structs.replace(model, backbone=Path(model.backbone).name)
         shape = resnet and {key: getattr(resnet.config, key) for key in _RESNET_KEYS}
-        return cls(CheckpointMetadata(1, model, vocabulary.words, task_settings(config), shape), resnet, device)
+        return cls(CheckpointMetadata(1, model, vocabulary.words, settings_of(config), shape), resnet, device)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], device: torch.device) -> "Agent":
@@ -86,20 +87,8 @@ class Agent:
         return pad_sequence(rows, batch_first=True, padding_value=PADDING).to(self.device)
 
 
-def task_settings(config: Config) -> dict[str, int | float]:
-    """The settings that give a model's pictures and actions their meaning. With others it would score badly."""
-    camera = config.simulator.rgb_sensor
-    return {
-        "SIMULATOR.RGB_SENSOR.WIDTH": camera.width,
-        "SIMULATOR.RGB_SENSOR.HEIGHT": camera.height,
-        "SIMULATOR.RGB_SENSOR.HFOV": camera.hfov,
-        "SIMULATOR.FORWARD_STEP_SIZE": config.simulator.forward_step_size,
-        "SIMULATOR.TURN_ANGLE": config.simulator.turn_angle,
-    }
-
-
 def require_task_settings(metadata: CheckpointMetadata, config: Config) -> None:
-    given = task_settings(config)
+    given = settings_of(config)
     if conflicts := [(key, value) for key, value in metadata.task_settings.items() if given[key] != value]:
         raise ConfigError(
             f"the checkpoint was trained with {' '.join(f'{key}={value:g}' for key, value in conflicts)}, "

@@ -1,6 +1,5 @@
-"""Sampling training batches from the expert's episodes (live or exported) and from the DAgger rounds so far."""
+"""Sampling training batches from the expert's episodes (live or exported) and from DAgger's rounds and exports."""
 
-import itertools
 import warnings
 from collections.abc import Sequence
 
@@ -16,7 +15,6 @@ from satnav_gym.baselines.classic.settings import TrainingSettings
 from satnav_gym.baselines.classic.vocabulary import Vocabulary, split
 from satnav_gym.config import Config
 from satnav_gym.errors import ConfigError
-from satnav_gym.provenance.digests import digest_of_parts
 
 _DRAWING, _COLLECTING = range(2)
 
@@ -33,17 +31,14 @@ class DaggerSampler:
             raise ConfigError(
                 "DAgger runs the model on the episodes, so beside export= it needs task_config= or DATASET.DATA_PATH="
             )
-        self._export = (
-            ExportedDemonstrations(settings.export, config, settings.seed, ranks.threads) if settings.export else None
+        self.export, self.dagger_exports = (
+            ExportedDemonstrations(folders, config, settings.seed, ranks.threads)
+            for folders in ([settings.export] if settings.export else [], settings.dagger.exports)
         )
         needs_env = settings.dagger.rounds or not settings.export
         self._collector = RolloutCollector(config, settings.episodes_per_draw, ranks.threads) if needs_env else None
-        episodes = self._collector.episodes if self._collector else []
-        self.instructions = (
-            self._export.instructions if self._export else [each.instruction.instruction_text for each in episodes]
-        )
-        exported = [self._export.annotations.read_bytes()] if self._export else []
-        self.digest = digest_of_parts(itertools.chain(exported, (episode.fingerprint_bytes() for episode in episodes)))
+        self.episodes = self._collector.episodes if self._collector else []
+        self.instructions = self.export.instructions or [each.instruction.instruction_text for each in self.episodes]
 
     @property
     def env_seconds(self) -> float:
@@ -53,21 +48,24 @@ class DaggerSampler:
         limit = self._settings.model.max_tokens
         if count := sum(len(text) > limit and len(split(text)) > limit for text in self.instructions):
             warnings.warn(f"{count:,} instruction(s) are read only as far as model.max_tokens, {limit}", stacklevel=1)
-        return Vocabulary.of(self.instructions)
+        return Vocabulary.of([*self.instructions, *self.dagger_exports.instructions])
 
     def draw(self, number: int, rollouts: Sequence[Rollout]) -> list[list[Demonstration]]:
         """Sample the batches of one draw. Each batch has episodes of similar length, which saves padding."""
         settings, ranks = self._settings, self._ranks
         rng, size = np.random.default_rng([settings.seed, _DRAWING, number, ranks.rank]), settings.episodes_per_draw
-        count = round(settings.dagger.share * size) if rollouts else 0
-        replayed = [rollouts[index] for index in rng.integers(len(rollouts), size=count)] if count else []
+        pool = len(rollouts) + len(self.dagger_exports)
+        count = round(settings.dagger.share * size) if pool else 0
+        chosen = rng.integers(pool, size=count).tolist() if count else []
+        replayed = [rollouts[index] for index in chosen if index < len(rollouts)]
         demonstrations = (
-            self._collector.demonstrations(rng, replayed) if self._collector and (replayed or not self._export) else []
+            self._collector.demonstrations(rng, replayed) if self._collector and (replayed or not self.export) else []
         )
-        if self._export:
-            demonstrations[count:] = self._export.demonstrations(
-                (number * ranks.size + ranks.rank) * size, size - count
-            )
+        if self.export:
+            first = (number * ranks.size + ranks.rank) * size
+            demonstrations[len(replayed) :] = self.export.demonstrations(first, size - count)
+        stored = self.dagger_exports.read(index - len(rollouts) for index in chosen if index >= len(rollouts))
+        demonstrations[size - len(stored) :] = stored
         # Repeats make up for episodes that the expert failed, since every rank must take the same number of steps.
         demonstrations = sorted((demonstrations * size)[:size], key=lambda demonstration: len(demonstration.taken))
         # The same order on every rank, so that none waits long for another.

@@ -35,7 +35,9 @@ class DaggerSettings(Struct, frozen=True, forbid_unknown_fields=True):
     expert_decay: Fraction
     """In round n, counted from 1, the expert's action is taken with this probability to the power of n."""
     share: Fraction
-    """How much of each later batch comes from the rounds so far."""
+    """How much of each batch comes from `exports` and from the rounds so far."""
+    exports: list[Annotated[str, Meta(min_length=1)]]
+    """Folders from `satnav-gym export from_run=`."""
 
 
 class TrainingSettings(Struct, frozen=True):

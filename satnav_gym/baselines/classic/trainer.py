@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-import msgspec
 import torch
 
 from satnav_gym._runtime.files import exclusively
@@ -13,6 +12,7 @@ from satnav_gym.baselines.classic import saving
 from satnav_gym.baselines.classic.agent import Agent, choose_device
 from satnav_gym.baselines.classic.batches import Batch, Demonstration, losses
 from satnav_gym.baselines.classic.curves import LOSS_COLUMNS, Point
+from satnav_gym.baselines.classic.inputs import TrainingInputs
 from satnav_gym.baselines.classic.memory import explaining_out_of_memory
 from satnav_gym.baselines.classic.optimiser import Optimiser
 from satnav_gym.baselines.classic.ranks import Ranks
@@ -20,22 +20,8 @@ from satnav_gym.baselines.classic.sampler import DaggerSampler
 from satnav_gym.baselines.classic.settings import TrainingSettings
 from satnav_gym.baselines.classic.validation import Validation
 from satnav_gym.config import Config
-from satnav_gym.provenance.digests import digest_of, digest_of_rules
 
 _POINTS_PER_CURVE = 200
-_MAY_CHANGE_ON_RESUMING = (
-    *(
-        "updates",
-        "minutes",
-        "device",
-        "resume",
-        "save_every_s",
-        "validation_split",
-        "validation_episodes",
-        "validations",
-    ),
-    "export",  # which may move; its content counts under "data"
-)
 
 
 class Trainer:
@@ -56,7 +42,16 @@ class Trainer:
             self._optimiser = Optimiser(self.agent.model, settings.learning_rate)
             if ranks.is_first:
                 stack.enter_context(exclusively(folder / saving.LOCK))
-            self.log = saving.restore(folder, self._fingerprint(config), settings.resume, self.agent, self._optimiser)
+            inputs, self.log = (
+                TrainingInputs(settings, self.agent.metadata.model, config, self.sampler),
+                saving.TrainingLog(),
+            )
+            if saved := saving.read(folder, settings.resume):
+                inputs.require_same(folder, saved.log)
+                self.agent.model.load_state_dict(saved.model)
+                self._optimiser.load_state_dict(saved.optimiser)
+                self.log = saved.log
+            self.log.provenance, self.log.fingerprint = inputs.provenance, {}
             self._model = ranks.synchronised(self.agent.model)
             self.close = stack.pop_all().close
 
@@ -65,6 +60,12 @@ class Trainer:
         """How much of the run is done, from 0 to 1."""
         minutes = self._settings.minutes
         return min(1, self.log.seconds / 60 / minutes if minutes else self.log.update / self._settings.updates)
+
+    @property
+    def score(self) -> float:
+        """The success of the last validation or, in a run with none, the last training accuracy."""
+        last = self.log.points[-1]
+        return last.get("success", last["accuracy"])
 
     @explaining_out_of_memory("lower batch_size, batches_per_draw or model.image_size")
     def run(self, on_point: Callable[[Point, bool], None]) -> None:
@@ -122,13 +123,6 @@ class Trainer:
     def _save(self) -> None:
         if self.ranks.is_first:
             saving.save(self._folder, self.log, self.agent, self._optimiser)
-
-    def _fingerprint(self, config: Config) -> dict[str, str]:
-        settings = msgspec.to_builtins(self._settings) | {"model": msgspec.to_builtins(self.agent.metadata.model)}
-        return {name: digest_of(value) for name, value in settings.items() if name not in _MAY_CHANGE_ON_RESUMING} | {
-            "data": self.sampler.digest,
-            "task settings": digest_of([digest_of_rules(config), msgspec.to_builtins(config.environment.start)]),
-        }
 
 
 def _crosses(before: float, after: float, parts: int) -> bool:

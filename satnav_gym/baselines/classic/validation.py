@@ -19,6 +19,7 @@ from satnav_gym.evaluation import EvaluationConfig, Evaluator
 from satnav_gym.sim.backend import require_scenes
 
 _BATCH_SIZE = 32
+_AS_WRITTEN: dict[str, object] = {"ENVIRONMENT.START": {}}  # jitter is for training, and would change the scores
 
 
 class Validation:
@@ -26,7 +27,7 @@ class Validation:
 
     def __init__(self, config: Config, split: str, count: int, ranks: Ranks) -> None:
         measures = [name.upper() for name in SCORE_COLUMNS]
-        self._config = read_config(config, {"DATASET.SPLIT": split, "TASK.MEASUREMENTS": measures})
+        self._config = read_config(config, {"DATASET.SPLIT": split, "TASK.MEASUREMENTS": measures, **_AS_WRITTEN})
         try:
             self._dataset = dataset = SatNavDataset(self._config.dataset)
         except (ConfigError, MissingFileError) as error:

@@ -1,0 +1,134 @@
+"""The episodes of an evaluated run as rollouts, so that the expert can label the states that a model reached."""
+
+import os
+from itertools import accumulate
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from satnav_gym.actions import STOP, action_id
+from satnav_gym.config import Config, ConfigSource, read_config, schema
+from satnav_gym.episodes import SatNavDataset
+from satnav_gym.episodes.dataset import BUNDLED_SPLITS
+from satnav_gym.episodes.episode import bare_scene_id
+from satnav_gym.errors import ActionError, EpisodeError, OutputError
+from satnav_gym.evaluation import results
+from satnav_gym.provenance import read_provenance
+from satnav_gym.trajectories.rollouts import Recording, Rollout
+from satnav_gym.trajectories.settings import require_settings, settings_of
+
+REPLAYED_KEYS = ("ENVIRONMENT.START", "ENVIRONMENT.MAX_EPISODE_STEPS", "TASK.SUCCESS_DISTANCE", "TASK.POSSIBLE_ACTIONS")
+"""A replay takes these from the run, whatever its own config says."""
+
+_GIVE_DATA = "give the task_config, or the DATASET.DATA_PATH and DATASET.SCENES_DIR, that it was evaluated with"
+
+
+class ReplayedRun(NamedTuple):
+    config: Config
+    dataset: SatNavDataset
+    rollouts: list[Rollout]
+    """In the order of the episode file."""
+
+
+class _Turn(msgspec.Struct):
+    actions: list[Any] | None = None
+
+
+class _Step(msgspec.Struct):
+    action: Any
+
+
+class _State(msgspec.Struct):
+    position: tuple[float, float, float]
+
+
+class _Record(msgspec.Struct):
+    steps_taken: int
+    seed: int | None = None
+    terminated_by: str | None = None
+    action_trace: list[_Step] | None = None
+    turns: list[_Turn] | None = None
+    final_agent_state: _State | None = None
+
+
+def run_settings(folder: str | os.PathLike[str]) -> dict[str, Any]:
+    """The camera, step, turn and expert of an evaluated run, by dotted key. It is empty if the run stored none."""
+    folder = Path(folder).expanduser()
+    run = results.read_run(folder)
+    settings = settings_of(run.settings.applied_to(Config())) if run and run.settings else {}
+    if (provenance := read_provenance(folder)) and (task := provenance.task.values.get("TASK")):
+        settings["TASK.EXPERT.ARRIVAL_RADIUS"] = task["EXPERT"]["ARRIVAL_RADIUS"]
+    return settings
+
+
+def read_run(folder: str | os.PathLike[str], config: ConfigSource) -> ReplayedRun:
+    """Join a run's records to the episodes of a config. Records of episodes that ended in errors are skipped.
+
+    Args:
+        folder: The run, from this package or from the original SatNav.
+        config: It names the episodes and scenes; the run's split is chosen where `DATASET.DATA_PATH` allows. What it
+            leaves unset of `run_settings` comes from the run, and `REPLAYED_KEYS` always do.
+
+    Raises:
+        OutputError: The folder holds no finished episode with its actions.
+        ConfigError: The config has another field of view, step or turn than the run.
+        EpisodeError: The dataset lacks episodes of the run.
+    """
+    folder = Path(folder).expanduser()
+    contents, recorded = results.read_contents(folder), run_settings(folder)
+    if not (outcomes := [outcome for outcome in contents.outcomes if outcome.status == "ok"]):
+        raise OutputError(f"{folder} holds no episode that finished without an error")
+    config = read_config(config, defaults=recorded)
+    require_settings(recorded, config, folder)
+    config = read_config(config, _replayed_settings(folder, contents, config))
+
+    section, split = config.dataset, outcomes[0].episode_key.partition("::")[0]
+    if section.data_path is None and split not in BUNDLED_SPLITS:
+        raise EpisodeError(f"{folder} is a run over {split}; {_GIVE_DATA}")
+    dataset = SatNavDataset(msgspec.structs.replace(section, split=split))
+    episodes = {(episode.scene_id, episode.episode_id): episode for episode in dataset}
+    has_filter = "*" not in section.content_scenes or "*" not in section.episodes_allowed
+    varies, rollouts = config.environment.start != schema.Start(), []
+    for outcome in outcomes:
+        scene_id, _, episode_id = outcome.episode_key.partition("::")[2].partition("::")
+        if episode := episodes.get((bare_scene_id(scene_id), episode_id)):
+            record, recording = _read_recording(folder, outcome)
+            rollouts.append(Rollout(episode, record.seed if varies else None, recording))
+        elif not has_filter:
+            raise EpisodeError(f"{dataset.data_path} lacks the episode {outcome.episode_key} of {folder}; {_GIVE_DATA}")
+    if not rollouts:
+        raise EpisodeError(f"no episode of {folder} passes DATASET.CONTENT_SCENES and DATASET.EPISODES_ALLOWED")
+    return ReplayedRun(config, dataset, sorted(rollouts, key=lambda rollout: rollout.episode.index_in_file))
+
+
+def _replayed_settings(folder: Path, contents: results.Contents, config: Config) -> dict[str, Any]:
+    if (provenance := read_provenance(folder)) and (task := provenance.task.values):
+        return {key: task[key.partition(".")[0]][key.partition(".")[2]] for key in REPLAYED_KEYS}
+    # Runs with no provenance never varied their starts.
+    longest = max(outcome.steps_taken or 0 for outcome in contents.outcomes)
+    stored = contents.run and contents.run.settings
+    return {
+        "ENVIRONMENT.START": {},
+        "ENVIRONMENT.MAX_EPISODE_STEPS": stored.max_episode_steps
+        if stored
+        else max(longest, config.environment.max_episode_steps),
+        "TASK.SUCCESS_DISTANCE": stored.success_distance if stored else config.task.success_distance,
+    }
+
+
+def _read_recording(folder: Path, outcome: results.Outcome) -> tuple[_Record, Recording]:
+    try:
+        record = msgspec.convert(results.read_record(outcome), _Record)
+        by_turn = [turn.actions for turn in record.turns or () if turn.actions]
+        given = [step.action for step in record.action_trace or ()] or [each for turn in by_turn for each in turn]
+        actions = list(map(action_id, given[: record.steps_taken]))
+    except (msgspec.ValidationError, ActionError) as error:
+        raise OutputError(f"{folder}: the record of {outcome.episode_key} is damaged: {error}") from None
+    if len(actions) < record.steps_taken:
+        raise OutputError(f"{folder} did not record its actions; evaluate again with capture_action_trace=true")
+    if record.terminated_by not in ("stop", "max_steps") or not actions:  # the model gave no action at its last state
+        actions.append(STOP)
+    starts = tuple(each for each in accumulate(map(len, by_turn), initial=0) if each < len(actions))
+    end = record.final_agent_state
+    return record, Recording(bytes(actions), starts if record.turns else None, end.position if end else None)
