@@ -121,10 +121,7 @@ class Job:
             return read_config({name: as_literal(self._resolved(name)) for name in SECTION_NAMES}, unset)
         if self.was_given("preset"):
             raise ConfigError("give either preset= or task_config=, not both")
-        # TASK's go over the completed config, so that setting one radius leaves the others, as in a preset.
-        others = {key: self._resolved(key) for key in keys if not key.startswith("TASK.")}
-        config = read_config(str(path), others, defaults=defaults)
-        return read_config(config, {key: self._resolved(key) for key in keys if key.startswith("TASK.")})
+        return read_config(str(path), {key: self._resolved(key) for key in keys}, defaults=defaults)
 
     @property
     def root_dir(self) -> Path:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -13,19 +13,27 @@ import yaml
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from satnav_gym.config.files import read_yaml
+from satnav_gym.config.inheritance import with_bases
 from satnav_gym.config.schema import Config
-from satnav_gym.config.validation import SECTION_NAMES, refuse_misplaced_keys, refuse_near_miss, unknown_keys, validate
-from satnav_gym.errors import ConfigError, MissingFileError
+from satnav_gym.config.validation import (
+    RADIUS_TABLES,
+    SECTION_NAMES,
+    refuse_misplaced_keys,
+    refuse_near_miss,
+    unknown_keys,
+    validate,
+)
+from satnav_gym.errors import ConfigError
 
 ConfigSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | DictConfig | Config | None
 
-MAX_FILE_BYTES = 2**20
-
-_yaml_folder: ContextVar[Path | None] = ContextVar("yaml_folder", default=None)
+_yaml_folders: ContextVar[Sequence[Path | None]] = ContextVar("yaml_folders", default=(None,))
 
 
-def _beside_yaml(relative: object) -> str:
-    folder = _yaml_folder.get()
+def _beside_yaml(*arguments: Any) -> str:
+    *index, relative = arguments  # an index is added in an inherited file: see `with_bases`
+    folder = _yaml_folders.get()[index[0] if index else 0]
     if folder is None:
         raise ConfigError("${satnav.here:...} needs the file's path: pass that, or use load_config(path)")
     return str(folder / str(relative))
@@ -35,7 +43,17 @@ OmegaConf.register_new_resolver("satnav.here", _beside_yaml, replace=True)
 
 
 def load_config(source: ConfigSource = None) -> DictConfig:
-    """The complete, checked config in its YAML form, free to edit. Other tools' sections are kept.
+    """Read and check a config, and fill in its defaults.
+
+    Args:
+        source: A YAML path, a dict or a `DictConfig`, whole or partial. None gives the benchmark's settings.
+
+    Returns:
+        A new `DictConfig` with every key, which may be edited. Other tools' sections are kept.
+
+    Raises:
+        ConfigError: A key or a value is wrong. The message names it.
+        MissingFileError: There is no such file.
 
     >>> load_config({"SIMULATOR": {"TURN_ANGLE": 30}}).SIMULATOR.FORWARD_STEP_SIZE
     10.0
@@ -50,10 +68,13 @@ def read_config(
     defaults: Mapping[str, Any] | None = None,
     section: str | None = None,
 ) -> Config:
-    """The checked config as a typed, frozen object.
+    """Read and check a config, as `load_config` does, into a typed and frozen object with lower-case names.
 
-    `overrides` maps dotted keys to values that win, and `defaults` to values for what the source leaves unset.
-    With `section`, the source may be that section alone.
+    Args:
+        source: A YAML path, a dict, a `DictConfig`, a `Config` or None.
+        overrides: Values by dotted key, applied as if the source had been edited to hold them.
+        defaults: Values by dotted key, for the keys that the source leaves unset.
+        section: The name of a section. The source may then be that section alone.
 
     >>> read_config(None, {"SIMULATOR.RGB_SENSOR.WIDTH": 84}).simulator.rgb_sensor.width
     84
@@ -62,9 +83,10 @@ def read_config(
         return source
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     where = f"{path}: " if path else ""
-    token = _yaml_folder.set(path.absolute().parent if path else None)
+    folders = [path.absolute().parent if path else None]
+    token = _yaml_folders.set(folders)
     try:
-        tree = _load_yaml(path) if path else _as_tree(source)
+        tree = _as_tree(source, path, folders)
         if section and not any(name in SECTION_NAMES for name in tree):
             tree = DictConfig({section: _resolved(tree)})
         for key, value in (overrides or {}).items():
@@ -74,6 +96,9 @@ def read_config(
             parent, name = _place_of(tree, key)
             parent.setdefault(name, value)
         sections = _our_sections(tree)
+        is_from_file = path or isinstance(source, DictConfig) or len(folders) > 1
+        if is_from_file and isinstance(dataset := sections.get("DATASET") or {}, dict) and not dataset.get("DATA_PATH"):
+            sections["DATASET"] = {"WARN_IF_BUNDLED": True} | dataset
         config = validate(sections)
         return msgspec.structs.replace(config, foreign=unknown_keys(plain(tree) | sections))
     except OmegaConfBaseException as error:
@@ -83,31 +108,18 @@ def read_config(
     except (ConfigError, yaml.YAMLError) as error:
         raise ConfigError(f"{where}{error}") from None
     finally:
-        _yaml_folder.reset(token)
+        _yaml_folders.reset(token)
 
 
-def _load_yaml(path: Path) -> DictConfig:
-    if not path.is_file():
-        raise MissingFileError(f"{path}: no such config file")
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise ConfigError(f"a config is at most {MAX_FILE_BYTES >> 20} MiB; is this an episode file?")
-    with path.open("rb") as file:  # given bytes, PyYAML reads a byte-order mark itself
-        try:
-            tree = OmegaConf.load(file)
-        except OSError:  # how OmegaConf refuses a file that holds one bare value
-            tree = None
-    if not isinstance(tree, DictConfig) or not tree:  # an empty file would quietly mean the bundled data
-        raise ConfigError(f"a config holds sections such as {' and '.join(SECTION_NAMES[:2])}")
-    return tree
-
-
-def _as_tree(source: ConfigSource) -> DictConfig:
-    """A copy that we may edit. A `DictConfig` keeps its parent, to which its interpolations may point."""
-    if source is not None and not isinstance(source, Mapping | Config):
+def _as_tree(source: ConfigSource, path: Path | None, folders: list[Path | None]) -> DictConfig:
+    """A copy that may be edited. A `DictConfig` keeps its parent, to which its interpolations may point."""
+    if not (path or source is None or isinstance(source, Mapping | Config)):
         raise ConfigError(f"a config is a YAML path, a dict or a DictConfig, not {type(source).__name__}")
+    settings = read_yaml(path) if path else plain(source or {})
+    if path and not settings:
+        raise ConfigError(f"a config holds sections such as {' and '.join(SECTION_NAMES[:2])}")
     parent = source._get_parent() if isinstance(source, DictConfig) else None
-    flags = {"struct": False, "readonly": False}
-    return DictConfig(plain(source or {}), parent=parent, flags=flags)
+    return DictConfig(with_bases(settings, folders), parent=parent, flags={"struct": False, "readonly": False})
 
 
 def _place_of(tree: DictConfig, key: str) -> tuple[DictConfig, str]:
@@ -116,6 +128,8 @@ def _place_of(tree: DictConfig, key: str) -> tuple[DictConfig, str]:
     for section in sections:
         if tree.get(section) is None:
             tree[section] = {}
+        elif section.lower() in RADIUS_TABLES and not OmegaConf.is_config(tree[section]):
+            tree[section] = {"DEFAULT": tree[section]}  # one radius for all types, of which one is about to change
         tree = tree[section]
         if not isinstance(tree, DictConfig):
             raise ConfigError(f"{section} must be a section of keys, not {tree!r}")

@@ -121,6 +121,8 @@ class Dataset(Section, frozen=True):
     scenes_dir: Name | None = None
     content_scenes: tuple[str | int, ...] = ("*",)
     episodes_allowed: tuple[str | int, ...] = ("*",)
+    warn_if_bundled: bool = False
+    """Set when a config file names no episode file, since its author probably expects some other data."""
 
 
 class Config(Section, frozen=True):

@@ -23,7 +23,7 @@ _UNMISTAKABLE_KEYS = {
 }
 _DESCRIPTIVE_KEYS = ("DATASET.VERSION",)  # in the original SatNav's files; they change nothing
 _NAME_LISTS = {"possible_actions": ACTION_NAMES, "measurements": schema.MEASURE_NAMES}
-_RADIUS_TABLES = {"success_distance": schema.SUCCESS_DISTANCES_M, "arrival_radius": schema.ARRIVAL_RADII_M}
+RADIUS_TABLES = {"success_distance": schema.SUCCESS_DISTANCES_M, "arrival_radius": schema.ARRIVAL_RADII_M}
 
 
 def validate(settings: Mapping[str, Any]) -> Config:
@@ -85,8 +85,8 @@ def _value(field: FieldInfo, value: Any, key: str) -> Any:
         return _section(field.type, value, f"{key}.")
     if get_origin(field.type) is Literal:
         return _choice(value, get_args(field.type), key)
-    if field.name in _RADIUS_TABLES and isinstance(value, Mapping):
-        return _radius_table(value, _RADIUS_TABLES[field.name], key)
+    if field.name in RADIUS_TABLES and isinstance(value, Mapping):
+        return _radius_table(value, RADIUS_TABLES[field.name], key)
     if field.name == "plugins":
         return _plugins(value, key)
     if field.name == "backend" and value is not None:
@@ -154,10 +154,12 @@ def _choice(value: Any, choices: tuple[str, ...], key: str) -> str:
 
 
 def _radius_table(radii: Mapping[Any, Any], defaults: dict[str, float], key: str) -> dict[str, float]:
-    """A table with its own DEFAULT stands alone; any other amends the benchmark's."""
+    """A table that sets DEFAULT is complete. Any other changes the benchmark's radii. A null entry is not set."""
     known = {name.lower(): name for name in ("DEFAULT", *schema.TRAJECTORY_TYPES)}
     table = {}
     for typed, radius in radii.items():
+        if radius is None:
+            continue
         name = str(typed).strip()
         if name.lower() not in known:
             refuse_near_miss(name, known.values(), f"{key}.")

@@ -1,6 +1,7 @@
 """The episodes that a `DATASET` section names."""
 
 import pickle
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -72,6 +73,12 @@ def locate(config: schema.Dataset) -> tuple[Path, str, Path | None]:
             raise ConfigError(
                 f"DATASET.SPLIT cannot be {split!r} without DATASET.DATA_PATH; "
                 f"the bundled splits are {', '.join(BUNDLED_SPLITS)}"
+            )
+        if config.warn_if_bundled and split in BENCHMARK_SPLITS:
+            warnings.warn(
+                "the task config names no dataset, so the bundled town is used, and not the SatNav benchmark. Set "
+                "DATASET.DATA_PATH and DATASET.SCENES_DIR or, to use the town, set DATASET.WARN_IF_BUNDLED to false",
+                stacklevel=1,
             )
         return ASSETS / "episodes" / f"{split}.json", split, scenes_dir_of(config)
 

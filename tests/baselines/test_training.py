@@ -219,7 +219,9 @@ def test_dagger_exports_make_up_their_share_of_the_batches(cli, monkeypatch, sou
 
 
 def test_a_tasks_picture_is_scaled_to_the_model_unless_the_command_sets_it(cli, tmp_path):
-    (tmp_path / "wide.yaml").write_text("SIMULATOR: {RGB_SENSOR: {WIDTH: 640, HEIGHT: 480}}")
+    (tmp_path / "wide.yaml").write_text(
+        "DATASET: {WARN_IF_BUNDLED: false}\nSIMULATOR: {RGB_SENSOR: {WIDTH: 640, HEIGHT: 480}}"
+    )
     keys = ["train", *NARROW, "task_config=wide.yaml", "updates=1", "batch_size=1", "validation_split=null"]
     assert "at 24 x 18 px" in cli(*keys, "output_dir=scaled")
     assert "at 20 x 16 px" in cli(
@@ -328,7 +330,7 @@ def test_a_checkpoint_stored_in_format_1_acts_as_it_did_with_its_own_camera_and_
     [["SIMULATOR.RGB_SENSOR.WIDTH=448"], ["preset=small_rl"], ["task_config=wide.yaml"], ["SIMULATOR.TURN_ANGLE=15"]],
 )
 def test_a_setting_that_conflicts_with_the_checkpoint_is_an_error(cli, tmp_path, keys):
-    (tmp_path / "wide.yaml").write_text("SIMULATOR: {RGB_SENSOR: {WIDTH: 448}}")
+    (tmp_path / "wide.yaml").write_text("DATASET: {WARN_IF_BUNDLED: false}\nSIMULATOR: {RGB_SENSOR: {WIDTH: 448}}")
     with pytest.raises(SystemExit, match=r"trained with SIMULATOR\.(RGB_SENSOR\.WIDTH=24|TURN_ANGLE=30)"):
         cli("evaluate", "policy=checkpoint", f"policy.path='{STORED}'", *keys, "output_dir=run")
     assert not (tmp_path / "run").exists()

@@ -31,8 +31,10 @@ def test_defaults_are_the_benchmarks():
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_yaml_dict_and_dictconfig_agree(tmp_path, encoding):
-    settings = {"SIMULATOR": {"TURN_ANGLE": 30}, "DATASET": {"SPLIT": "été"}, "TASK": None}
-    (tmp_path / "a.yaml").write_text("SIMULATOR:\r\n  TURN_ANGLE: '30'\r\nDATASET: {SPLIT: été}\r\nTASK:\r\n", encoding)
+    settings = {"SIMULATOR": {"TURN_ANGLE": 30}, "DATASET": {"DATA_PATH": "été"}, "TASK": None}
+    (tmp_path / "a.yaml").write_text(
+        "SIMULATOR:\r\n  TURN_ANGLE: '30'\r\nDATASET: {DATA_PATH: été}\r\nTASK:\r\n", encoding
+    )
     assert read_config(tmp_path / "a.yaml") == read_config(settings) == read_config(OmegaConf.create(settings))
     assert read_config(load_config(settings)) == read_config(settings) != read_config()
 
@@ -91,6 +93,13 @@ def test_paths_can_be_relative_to_the_yaml_file(tmp_path):
         ("TASK.MEASUREMENTS", ["SPL", "SUCESS"], "'SUCESS'"),
         ("TASK.MEASUREMENTS", "SPL", "array"),
         ("TASK.POSSIBLE_ACTIONS", ["HOVER"], "'HOVER'"),
+        ("TASK.REWARD._target_", "a.B", "TASK.PLUGINS"),
+        ("TASK.SENSORS", [{"_target_": "a.B"}], "TASK.PLUGINS"),
+        ("TASK.MEASUREMENTS", ["SPL", {"_target_": "a.B"}], "TASK.PLUGINS"),
+        ("TASK.PLUGINS", [{"_target_": "a.B"}], "a key of your choice"),
+        ("TASK.PLUGINS", {"_target_": "a.B"}, "a key of your choice"),
+        ("TASK.PLUGINS.mine", {"target": "a.B"}, "must hold `_target_`"),
+        ("SIMULATOR.BACKEND", {"drift": 1}, "must hold `_target_`"),
         ("TASK.REWARD.TYPE", "dense", "route, sparse"),
         ("SIMULATOR.TYPE", "habitat", "only satsim is built in"),
         ("SIMULATOR.TYPE", "custom", "SIMULATOR.CLASS"),
@@ -144,6 +153,16 @@ def test_an_unknown_key_gets_one_warning_unless_a_custom_simulator_owns_it():
         load_config({"SIMULATOR": {"WIND": 3}})
     assert len(warned) == 1
     assert load_config({"SIMULATOR": {"TYPE": "custom", "CLASS": "a.B", "WIND": 3}}).SIMULATOR.WIND == 3
+
+
+@pytest.mark.parametrize(("given", "kept"), [("airsim", "airsim"), ("custom", "custom"), ("SatSim", "custom")])
+def test_a_simulator_with_a_class_may_have_any_type(given, kept):
+    simulator = load_config({"SIMULATOR": {"TYPE": given, "CLASS": "a.B", "WIND": 3}}).SIMULATOR
+    assert (kept, 3) == (simulator.TYPE, simulator.WIND)
+
+
+def test_the_datasets_version_is_kept_with_no_warning():
+    assert load_config({"DATASET": {"VERSION": "v0.1"}}).DATASET.VERSION == "v0.1"
 
 
 def test_measure_names_ignore_case():
