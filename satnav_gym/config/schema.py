@@ -72,6 +72,7 @@ class Simulator(Section, frozen=True):
     turn_angle: Annotated[float, Meta(gt=0, le=180)] = 15.0
     rgb_sensor: RgbSensor = RgbSensor()
     cache_mb: Annotated[float, Meta(ge=1, le=2**20)] | None = None
+    prepared_dir: Name | None = None
 
     def __post_init__(self) -> None:
         if self.class_path and self.backend:
