@@ -231,11 +231,7 @@ def open_export(folder: str | os.PathLike[str], config: Config) -> ExportedTraje
     camera = config.simulator.rgb_sensor
     if not (trajectories := ExportedTrajectories(folder, (camera.height, camera.width))):
         raise OutputError(f"{folder} holds no trajectories")
-    if not (recorded := export_settings(folder)):
-        warnings.warn(
-            f"{folder} does not record its field of view, step and turn; the task's are assumed", stacklevel=1
-        )
-    require_settings(recorded, config, folder)
+    require_settings(export_settings(folder), config, folder)
     return trajectories
 
 

@@ -1,6 +1,7 @@
 """The task settings that give stored frames and actions their meaning."""
 
 import os
+import warnings
 from collections.abc import Mapping
 from functools import reduce
 from pathlib import Path
@@ -49,6 +50,9 @@ def export_settings(folder: str | os.PathLike[str]) -> dict[str, Any]:
 def require_settings(recorded: Mapping[str, Any], config: Config, name: str | os.PathLike[str]) -> None:
     """Raise if a config's field of view, step or turn is not that with which the data in `name` was made."""
     given = settings_of(config)
+    if not recorded.keys() >= set(FIXED_KEYS):
+        assumed = " ".join(f"{key}={given[key]:g}" for key in FIXED_KEYS)
+        warnings.warn(f"{name} does not record its settings, so it is taken to have {assumed}", stacklevel=1)
     if conflicts := [key for key in FIXED_KEYS if recorded.get(key, given[key]) != given[key]]:
         raise ConfigError(
             f"{name} was made with {' '.join(f'{key}={recorded[key]:g}' for key in conflicts)}, but the task has "
