@@ -35,6 +35,8 @@ class Outcome(msgspec.Struct):
     episode_key: str
     status: str
     metrics: dict[str, Any] | None = None
+    episode_index: int | None = None
+    seed: int | None = None
     episode: dict[str, Any] | None = None
     error: dict[str, Any] | None = None
     steps_taken: int | None = None

@@ -1,8 +1,7 @@
-"""From a folder of records, ours or the reference's, to its scores."""
+"""The scores of a folder of results, written by satnav_gym or by the original SatNav."""
 
 import math
 import os
-import statistics
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,89 +12,127 @@ from satnav_gym.config.schema import type_name
 from satnav_gym.evaluation import results
 from satnav_gym.evaluation.records import SCHEMA_VERSION
 from satnav_gym.evaluation.results import Contents, Outcome
+from satnav_gym.evaluation.statistics import estimate_mean, number_clusters
+from satnav_gym.task.specs import BUILT_IN_MEASURES, MeasureSpec
 
 Summary = dict[str, Any]
 
-_RATES = ("success", "oracle_success")
-# An episode that ended in an error scores zero on these. Leaving it out would reward a policy for crashing.
-_SCORES = (*_RATES, "spl", "ndtw", "sdtw")
-_Z_95 = statistics.NormalDist().inv_cdf(0.975)
-
 
 def aggregate(output_dir: str | os.PathLike[str], world_size: int | None = None) -> Summary:
-    """Summarise a run, and write its `summary.json`."""
+    """Summarise a run, and write the result to its `summary.json`.
+
+    The arguments, result and errors are those of `summarise`.
+    """
     summary = summarise(output_dir, world_size)
     write_json(Path(output_dir).expanduser() / results.SUMMARY, summary)
     return summary
 
 
 def summarise(output_dir: str | os.PathLike[str], world_size: int | None = None) -> Summary:
-    """`world_size` is for the reference's folders, which do not say how many ranks there should be."""
+    """Compute a run's scores from its records. Nothing is written.
+
+    Args:
+        output_dir: The run's folder.
+        world_size: How many ranks the run had. It is used only for a folder with no `run.json`, as the original
+            SatNav writes them, and is otherwise inferred from how the episodes were shared among the ranks.
+
+    Returns:
+        The content of `summary.json`: the status, the counts, and each measure's mean and 95% interval, for the whole
+        run and for each trajectory type.
+
+    Raises:
+        OutputError: The folder holds no results, or a record cannot be read.
+    """
     return summary_of(results.read_contents(Path(output_dir).expanduser()), world_size)
 
 
 def summary_of(contents: Contents, world_size: int | None = None) -> Summary:
-    run, ranks, finished, record_count, latest = contents
-    world_size = run.world_size if run else world_size or max(ranks) + 1
-    expected = run.expected_episode_count if run else sum(done.get("expected_count", 0) for done in finished.values())
-    missing_ranks = [rank for rank in range(world_size) if rank not in finished]
-    errors = [outcome for outcome in latest if outcome.status != "ok"]
+    """As `summarise`, for a folder that has been read already."""
+    run, outcomes, specs = contents.run, contents.outcomes, specs_of(contents)
+    world_size = run.world_size if run else world_size or _infer_world_size(contents)
+    expected = run.expected_episode_count if run else _infer_episode_count(contents)
+    missing_ranks = [rank for rank in range(world_size) if rank not in contents.finished]
+    ok = [outcome for outcome in outcomes if outcome.status == "ok"]
+    errors = [outcome for outcome in outcomes if outcome.status != "ok"]
     status = "completed_with_errors" if errors else "complete"
-    measures = list(
-        dict.fromkeys([*(run.measures if run else ()), *(name for each in latest for name in each.metrics or ())])
-    )
     by_type = defaultdict(list)
-    for outcome in latest:
+    for outcome in outcomes:
         by_type[type_name((outcome.episode or {}).get("trajectory_type"))].append(outcome)
+    scores = scores_of(outcomes, specs)
     return {
         "schema_version": SCHEMA_VERSION,
-        "status": "incomplete" if missing_ranks or len(latest) < expected else status,
+        "status": "incomplete" if missing_ranks or len(outcomes) < expected else status,
         "missing_ranks": missing_ranks,
         "expected_episode_count": expected,
-        "record_count": record_count,
-        "unique_record_count": len(latest),
-        "ok_episode_count": len(latest) - len(errors),
+        "record_count": contents.record_count,
+        "unique_record_count": len(outcomes),
+        "ok_episode_count": len(ok),
         "error_episode_count": len(errors),
+        "route_count": len(set(map(route_of, outcomes))),
         "errors_by_code": dict(Counter(str((outcome.error or {}).get("code", "unknown")) for outcome in errors)),
-        **scores_of(latest, measures),
-        "metrics_ok_only": scores_of([outcome for outcome in latest if outcome.status == "ok"], measures)["metrics"],
+        "terminated_by": dict(sorted(Counter(outcome.terminated_by or "unknown" for outcome in ok).items())),
+        **scores,
+        "metrics_ok_only": (scores_of(ok, specs) if errors else scores)["metrics"].copy(),
         "by_trajectory_type": {
-            name: {"episode_count": len(group)} | scores_of(group, measures) for name, group in sorted(by_type.items())
+            name: {"episode_count": len(group)} | scores_of(group, specs) for name, group in sorted(by_type.items())
         },
     }
 
 
-def scores_of(outcomes: Sequence[Outcome], measures: Sequence[str]) -> dict[str, Any]:
-    means, intervals = {}, {}
-    for name in measures:
-        if numbers := [value for each in outcomes if (value := value_of(each, name)) is not None]:
-            means[name] = statistics.fmean(numbers)
-            intervals[name] = interval_95(name, numbers, means[name])
+def specs_of(contents: Contents) -> list[MeasureSpec]:
+    """Describe each measure of a run from what the folder stores. No plug-in's code is imported."""
+    run = contents.run
+    recorded = (name for outcome in contents.outcomes for name in outcome.metrics or ())
+    names = dict.fromkeys([*(run.measures if run else ()), *recorded])
+    return [BUILT_IN_MEASURES.get(name) or MeasureSpec(name) for name in names]
+
+
+def scores_of(outcomes: Sequence[Outcome], specs: Sequence[MeasureSpec]) -> dict[str, Any]:
+    """Each measure's mean, under `metrics`, and its interval, under `intervals_95`, for the measures with a value."""
+    routes, means, intervals = number_clusters(map(route_of, outcomes)), {}, {}
+    for spec in specs:
+        scores = [score_of(outcome, spec) for outcome in outcomes]
+        if scored := [index for index, score in enumerate(scores) if score is not None]:
+            values: Any = [scores[index] for index in scored]
+            means[spec.name], intervals[spec.name] = estimate_mean(values, routes[scored], bounds_of(spec))
     return {"metrics": means, "intervals_95": intervals}
 
 
-def value_of(outcome: Outcome, measure: str) -> float | None:
-    """What an episode adds to a mean, if anything."""
-    if outcome.status != "ok":
-        return 0.0 if measure in _SCORES else None
-    value = (outcome.metrics or {}).get(measure)
+def score_of(outcome: Outcome, spec: MeasureSpec) -> float | None:
+    """What an episode adds to a measure's mean, or None if it is left out of that mean."""
+    return recorded_value(outcome, spec.name) if outcome.status == "ok" else spec.error_value
+
+
+def recorded_value(outcome: Outcome, measure: str) -> float | None:
+    """A measure's final value, or None if the episode ended in an error or has no finite value."""
+    value = (outcome.metrics or {}).get(measure) if outcome.status == "ok" else None
     return value if isinstance(value, int | float) and math.isfinite(value) else None
 
 
-def interval_95(name: str, values: list[float], mean: float) -> list[float] | None:
-    """Wilson's for a rate, which stays honest at 0% and 100%; otherwise Student's."""
-    count = len(values)
-    if name in _RATES:
-        spread = _Z_95**2 / count
-        centre, half = (
-            (mean + spread / 2) / (1 + spread),
-            math.sqrt(spread * (mean * (1 - mean) + spread / 4)) / (1 + spread),
-        )
-    elif count > 1:
-        from scipy.special import stdtrit  # slow to import
+def route_of(outcome: Outcome) -> tuple[str, ...]:
+    """The name of an episode's route, which its other wordings share. With no `trajectory_id` it has one of its own."""
+    episode = outcome.episode or {}
+    if (trajectory_id := episode.get("trajectory_id")) in (None, ""):
+        return (outcome.episode_key,)
+    return str(episode.get("scene_id")), str(trajectory_id)
 
-        variance = math.fsum((value - mean) ** 2 for value in values) / (count - 1)
-        centre, half = mean, float(stdtrit(count - 1, 0.975)) * math.sqrt(variance / count)
-    else:
-        return None
-    return [max(centre - half, 0.0), min(centre + half, 1.0 if name in _SCORES else math.inf)]
+
+def bounds_of(spec: MeasureSpec) -> tuple[float, float]:
+    return -math.inf if spec.low is None else spec.low, math.inf if spec.high is None else spec.high
+
+
+def _infer_world_size(contents: Contents) -> int:
+    """Rank r of n takes episodes r, r + n, r + 2n and so on, so even one finished rank shows what n was."""
+    rank_of = {results.rank_folder(Path(), rank).name: rank for rank in contents.finished}
+    steps = (
+        outcome.episode_index - rank_of[folder]
+        for outcome in contents.outcomes
+        if outcome.episode_index is not None and (folder := outcome.stored_at[0].parent.name) in rank_of
+    )
+    return max(math.gcd(*steps), max(contents.ranks) + 1)
+
+
+def _infer_episode_count(contents: Contents) -> int:
+    """The least number of episodes that the run can have had."""
+    last_index = max((outcome.episode_index or 0 for outcome in contents.outcomes), default=-1)
+    return max(sum(done.get("expected_count", 0) for done in contents.finished.values()), last_index + 1)

@@ -3,7 +3,7 @@
 from enum import Enum
 
 from satnav_gym.evaluation.results import Outcome
-from satnav_gym.evaluation.summary import value_of
+from satnav_gym.evaluation.summary import recorded_value
 
 
 class Ending(Enum):
@@ -25,7 +25,7 @@ def ending_of(outcome: Outcome, radius_m: float) -> Ending:
     """Reads the task's measures, so that a live flight and a stored record are judged alike."""
     if outcome.status != "ok":
         return Ending.ERROR
-    success, has_arrived = value_of(outcome, "success"), value_of(outcome, "oracle_success")
+    success, has_arrived = recorded_value(outcome, "success"), recorded_value(outcome, "oracle_success")
     if success:
         return Ending.SUCCESS
     if outcome.terminated_by == "max_steps":
@@ -40,7 +40,7 @@ def ending_of(outcome: Outcome, radius_m: float) -> Ending:
 
 
 def _never_left(outcome: Outcome, radius_m: float) -> bool:
-    flown_m, to_goal_m = value_of(outcome, "path_length"), value_of(outcome, "distance_to_goal")
+    flown_m, to_goal_m = recorded_value(outcome, "path_length"), recorded_value(outcome, "distance_to_goal")
     if flown_m == 0:
         return True
     first_to_goal_m = (outcome.initial_metrics or {}).get("distance_to_goal")

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from satnav_gym import geo
 from satnav_gym.actions import ACTION_NAMES
 from satnav_gym.evaluation.results import Outcome, read_trace
-from satnav_gym.evaluation.summary import value_of
+from satnav_gym.evaluation.summary import recorded_value
 from satnav_gym.viz.labels import measure_label
 from satnav_gym.viz.pilot import Moment, Pilot
 from satnav_gym.viz.runs import EvaluatedRun, Flown, pose_of
@@ -75,7 +75,7 @@ def _difference(last: Moment, outcome: Outcome, end: np.ndarray) -> str | None:
     if turn_deg > _EXACT:
         return f"ends {turn_deg:.3g}° off the recorded heading"
     for name, value in last.measures.items():
-        recorded = value_of(outcome, name) if outcome.status == "ok" else None
+        recorded = recorded_value(outcome, name) if outcome.status == "ok" else None
         if recorded is not None and not math.isclose(value, recorded, abs_tol=_EXACT):
             return f"has {measure_label(name)} {value:g}, and the record {recorded:g}"
     return None

@@ -347,4 +347,8 @@ def test_a_missing_rank_gives_incomplete(evaluate, tmp_path):
 
 def test_results_stored_in_format_1_still_open(tmp_path):
     folder = shutil.copytree(ROOT / "tests/stored/results-1", tmp_path / "run")
-    assert aggregate(folder) == read_summary(ROOT / "tests/stored/results-1")
+    stored, fresh = read_summary(ROOT / "tests/stored/results-1"), aggregate(folder)
+    for summary in (stored, fresh):  # the stored intervals took episodes that share a route as independent
+        for group in (summary, *summary["by_trajectory_type"].values()):
+            del group["intervals_95"]
+    assert {key: fresh[key] for key in stored} == stored

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from satnav_gym.evaluation.summary import value_of
+from satnav_gym.evaluation.summary import score_of
 from satnav_gym.task.route import ARC, with_arc_lengths
-from satnav_gym.viz.endings import Ending
+from satnav_gym.task.specs import BUILT_IN_MEASURES
 from satnav_gym.viz.runs import EvaluatedRun, Flown, Key, pose_of, start_alike
 
 
@@ -72,7 +72,8 @@ def is_disputed(row: Row) -> bool:
 
 
 def _succeeded(flown: Flown | None) -> bool | None:
-    return None if flown is None or value_of(flown.outcome, "success") is None else flown.ending is Ending.SUCCESS
+    score = flown and score_of(flown.outcome, BUILT_IN_MEASURES["success"])
+    return None if score is None else bool(score)
 
 
 def _belongs(flown: Flown, row: list[Flown | None]) -> bool:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from satnav_gym.errors import SatNavError
 from satnav_gym.evaluation.records import recordable
-from satnav_gym.evaluation.summary import value_of
+from satnav_gym.evaluation.summary import recorded_value
 from satnav_gym.viz.endings import Ending
 from satnav_gym.viz.maps import Plane, Square, as_data_url, draw_ground
 from satnav_gym.viz.replay import pilot_for, replay
@@ -85,8 +85,8 @@ def _without_folders(error: SatNavError, flown: Flown) -> str:
 
 def _rank(flown: Flown) -> tuple[float, ...]:
     """Lower is better."""
-    success, ndtw, spl = (value_of(flown.outcome, name) or 0.0 for name in ("success", "ndtw", "spl"))
-    to_goal_m = value_of(flown.outcome, "distance_to_goal")
+    success, ndtw, spl = (recorded_value(flown.outcome, name) or 0.0 for name in ("success", "ndtw", "spl"))
+    to_goal_m = recorded_value(flown.outcome, "distance_to_goal")
     return -success, -ndtw, -spl, math.inf if to_goal_m is None else to_goal_m
 
 

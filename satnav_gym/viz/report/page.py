@@ -11,7 +11,7 @@ from typing import Any
 import jinja2
 
 from satnav_gym._runtime.files import replacing
-from satnav_gym.evaluation.summary import value_of
+from satnav_gym.evaluation.summary import recorded_value
 from satnav_gym.viz.endings import Ending
 from satnav_gym.viz.labels import IN_METRES, measure_label
 from satnav_gym.viz.report import comparison, gallery, plot, tables
@@ -74,7 +74,7 @@ def _episodes(rows: Sequence[Row]) -> dict[str, Any]:
     """As data, which the page's script lists a page at a time. As HTML it would be ten times the size."""
 
     def cell(flown: Flown) -> list[float | None]:
-        to_goal_m = value_of(flown.outcome, "distance_to_goal")
+        to_goal_m = recorded_value(flown.outcome, "distance_to_goal")
         return [_ENDING_NUMBERS[flown.ending], None if to_goal_m is None else round(to_goal_m, 1)]
 
     has_splits = len({row.key.split for row in rows}) > 1
@@ -111,5 +111,5 @@ def _template() -> jinja2.Template:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters |= {"figure": _figure, "label": measure_label, "thousands": "{:,.0f}".format}
-    environment.globals |= {"value_of": value_of, "Ending": Ending}
+    environment.globals |= {"recorded_value": recorded_value, "Ending": Ending}
     return environment.get_template("report.html")

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from satnav_gym.evaluation.summary import interval_95, value_of
+from satnav_gym.evaluation.statistics import estimate_mean
+from satnav_gym.evaluation.summary import score_of
+from satnav_gym.task.specs import BUILT_IN_MEASURES
 from satnav_gym.viz.report.comparison import Row
 
 _MIN_BINS, _MAX_BINS, _EPISODES_PER_BIN, _TICKS = 3, 10, 25, 6
@@ -38,7 +40,9 @@ def success_by_length(rows: Sequence[Row], run_count: int) -> Plot | None:
     series = []
     for index in range(run_count):
         flights = (row.flown[index] for row in rows)
-        successes = np.array([value_of(each.outcome, "success") if each else None for each in flights], np.float64)
+        successes = np.array(
+            [score_of(each.outcome, BUILT_IN_MEASURES["success"]) if each else None for each in flights], np.float64
+        )
         members = ((bins == number) & ~np.isnan(successes) for number in range(count))
         series.append([_bin(lengths_m[each], successes[each]) for each in members if each.any()])
     medians_m = [each.median_m for points in series for each in points]
@@ -48,7 +52,14 @@ def success_by_length(rows: Sequence[Row], run_count: int) -> Plot | None:
 def _bin(lengths_m: np.ndarray, successes: np.ndarray) -> Bin:
     shortest_m, median_m, longest_m = np.quantile(lengths_m, (0, 0.5, 1)).tolist()
     rate = float(successes.mean())
-    return Bin(shortest_m, median_m, longest_m, len(successes), rate, interval_95("success", successes.tolist(), rate))
+    return Bin(
+        shortest_m,
+        median_m,
+        longest_m,
+        len(successes),
+        rate,
+        estimate_mean(successes, range(len(successes)), (0, 1))[1],
+    )
 
 
 def _ticks(low: float, high: float) -> list[float]:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from satnav_gym.evaluation.records import recordable
 from satnav_gym.evaluation.summary import scores_of
+from satnav_gym.task.specs import BUILT_IN_MEASURES, MeasureSpec
 from satnav_gym.viz.endings import Ending
 from satnav_gym.viz.runs import EvaluatedRun, Flown
 
@@ -36,7 +37,7 @@ def describe(run: EvaluatedRun) -> dict[str, Any]:
 
 
 def _groups(run: EvaluatedRun, name_of: Callable[[Flown], str]) -> list[Group]:
-    outcomes, measures = defaultdict(list), list(run.summary["metrics"])
+    outcomes, measures = defaultdict(list), [BUILT_IN_MEASURES.get(n) or MeasureSpec(n) for n in run.summary["metrics"]]
     for each in run.flown:
         outcomes[name_of(each)].append(each.outcome)
     return [Group(name, len(group), **scores_of(group, measures)) for name, group in sorted(outcomes.items())]

@@ -13,7 +13,7 @@ from satnav_gym.config import Config
 from satnav_gym.episodes import VLNEpisode
 from satnav_gym.errors import ActionError, NotNavigableError
 from satnav_gym.evaluation.records import recordable
-from satnav_gym.evaluation.summary import value_of
+from satnav_gym.evaluation.summary import recorded_value
 from satnav_gym.render.camera import Camera
 from satnav_gym.sim.backend import Backend
 from satnav_gym.sim.satsim import SatSim
@@ -157,7 +157,7 @@ class RunPlayback(Playback):
             self.square = Square.around([*self._in_view, *self._trail, self._recorded_end], self._padding_m)
 
     def describe(self) -> dict[str, Any]:
-        values = ((name, value_of(self._outcome, name)) for name in self._moments[0].measures)
+        values = ((name, recorded_value(self._outcome, name)) for name in self._moments[0].measures)
         return super().describe() | {
             "recorded": ["" if value is None else measure_text(name, value) for name, value in values],
             "recorded_end": self._recorded_end,
