@@ -44,7 +44,13 @@ class Settings:
     max_grad_norm: float = 0.5
 
 
-config = {"defaults": ["_self_", {"preset": "approach"}], "hydra": {"searchpath": ["pkg://satnav_gym.conf"]}}
+# Stopping at once earns about 0, which is more than an untrained agent earns, and learning would end there.
+wrong_stop = {"_target_": "satnav_gym.plugins.WrongStopPenalty", "penalty": "${wrong_stop_penalty}"}
+config = {
+    "defaults": [{"preset": "approach"}, "_self_"],
+    "hydra": {"searchpath": ["pkg://satnav_gym.conf"]},
+    "TASK": {"PLUGINS": {"wrong_stop": wrong_stop}},
+}
 ConfigStore.instance().store("ppo", node=config | vars(Settings()))
 
 
@@ -82,7 +88,7 @@ class Agent(nn.Module):
         features = self.features((frames.permute(0, 3, 1, 2).float() - 110) / 64).relu()
         features = features.permute(0, 2, 3, 1).flatten(1, 2)
         maps = features @ self.weigh(bags).unflatten(1, (features.shape[-1], -1))
-        hidden = self.body(nn.functional.leaky_relu(maps, 0.2))  # past a ReLU, a colour can go dark for good
+        hidden = self.body(nn.functional.leaky_relu(maps, 0.2))  # a plain ReLU can die for a whole colour
         return Categorical(logits=self.actor(hidden), validate_args=False), self.critic(hidden)[:, 0]
 
 
@@ -90,7 +96,7 @@ class Agent(nn.Module):
 def main(cfg):
     folder = Path(HydraConfig.get().runtime.output_dir)
     torch.manual_seed(cfg.seed)
-    torch.set_flush_denormal(True)  # a sure policy has tiny gradients, which would slow a CPU down
+    torch.set_flush_denormal(True)  # a confident policy has denormal gradients, which are slow on a CPU
     envs = gym.make_vec("SatNav-v0", cfg.num_envs, config=cfg, text=True, autoreset_mode="SameStep")
     words = sorted({word for each in envs.unwrapped.episodes for word in words_of(each.instruction.instruction_text)})
     height, width, _ = envs.single_observation_space["rgb"].shape
@@ -104,7 +110,7 @@ def main(cfg):
     for iteration in range(iterations):
         optimiser.param_groups[0]["lr"] = cfg.learning_rate * (1 - iteration / iterations)
 
-        # Fly.
+        # Collect a rollout.
         rollout, outcomes = [], []
         with torch.no_grad():
             for _ in range(cfg.rollout_steps):
@@ -116,9 +122,7 @@ def main(cfg):
                 rewards, dones = torch.tensor(rewards, dtype=torch.float32), terminated | truncated
                 if dones.any():
                     successes.extend(infos["final_info"]["success"][dones])
-                    # Giving up at once earns 0, which beats a novice's wandering, and learning would end there.
-                    rewards[terminated & ~infos["final_info"]["is_success"]] -= cfg.wrong_stop_penalty
-                if truncated.any():  # the step cap is no part of the task, so what would have followed still counts
+                if truncated.any():  # a truncated episode has not ended, so bootstrap from its last value
                     last = infos["final_obs"][truncated]
                     frames, texts = (
                         np.stack([each["rgb"] for each in last]),
@@ -147,9 +151,9 @@ def main(cfg):
                 policy, values = agent(frames[rows], bags[rows])
                 ratio = (policy.log_prob(actions[rows]) - old_log_probs[rows]).exp()
                 gain = torch.min(ratio * advantages[rows], ratio.clamp(1 - cfg.clip, 1 + cfg.clip) * advantages[rows])
-                # In place of an entropy bonus, whose pull fades just when an action has all but died out.
-                openness = policy.logits.mean(1)
-                loss = cfg.value_weight * (values - returns[rows]) ** 2 - gain - cfg.exploration_weight * openness
+                # The mean log-probability replaces an entropy bonus, whose gradient vanishes for a rare action.
+                exploration = policy.logits.mean(1)
+                loss = cfg.value_weight * (values - returns[rows]) ** 2 - gain - cfg.exploration_weight * exploration
                 optimiser.zero_grad()
                 loss.mean().backward()
                 nn.utils.clip_grad_norm_(agent.parameters(), cfg.max_grad_norm)

@@ -3,18 +3,18 @@
 import sys
 
 import hydra
-import numpy as np
 import torch
 from stable_baselines3 import PPO
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
-from stable_baselines3.common.vec_env import VecEnvWrapper
 from torch import nn
 
 from satnav_gym.envs.sb3 import SatNavVecEnv
 
 steps = int(sys.argv[1]) if len(sys.argv) > 1 else 600_000
+# Stopping at once earns about 0, which is more than an untrained agent earns, and learning would end there.
+wrong_stop = "+TASK.PLUGINS.wrong_stop._target_=satnav_gym.plugins.WrongStopPenalty"
 with hydra.initialize_config_module("satnav_gym.conf", version_base="1.3"):
-    config = hydra.compose(overrides=["+preset=approach", "TASK.INSTRUCTION_LENGTH=80"])
+    config = hydra.compose(overrides=["+preset=approach", "TASK.INSTRUCTION_LENGTH=80", wrong_stop])
 
 
 class NamedThings(BaseFeaturesExtractor):
@@ -37,19 +37,7 @@ class NamedThings(BaseFeaturesExtractor):
         return self.body(nn.functional.leaky_relu(weights.unflatten(1, (-1, features.shape[1])) @ features, 0.2))
 
 
-class NoGivingUp(VecEnvWrapper):
-    """Stopping at once earns 0, which beats a novice's wandering, and learning would end there."""
-
-    def reset(self):
-        return self.venv.reset()
-
-    def step_wait(self):
-        observations, rewards, dones, infos = self.venv.step_wait()
-        is_wrong_stop = np.array([info["stop_called"] and not info["is_success"] for info in infos])
-        return observations, rewards - is_wrong_stop, dones, infos
-
-
-envs = NoGivingUp(SatNavVecEnv(num_envs=64, config=config))
+envs = SatNavVecEnv(num_envs=64, config=config)
 network = {"features_extractor_class": NamedThings, "net_arch": [128], "activation_fn": nn.ReLU}
 settings = {"n_steps": 32, "batch_size": 256, "n_epochs": 2, "learning_rate": 1e-3, "gamma": 0.97, "gae_lambda": 0.8}
 model = PPO("MultiInputPolicy", envs, policy_kwargs=network, ent_coef=0.02, seed=0, verbose=1, **settings)

@@ -88,6 +88,8 @@ def test_the_sb3_adapter_equals_sb3s_own_vec_env(closing, make):
             )
         assert_same((observations, rest), (dict(expected), expected_rest))
         assert ours.reset_infos == theirs.reset_infos
+    for name in ("observation_space", "action_space", "np_random_seed", "render_mode"):
+        assert ours.get_attr(name, [2, 0]) == theirs.get_attr(name, [2, 0])
     assert ours.env_method("expert_action", indices=[2, 0]) == theirs.env_method("expert_action", indices=[2, 0])
 
 

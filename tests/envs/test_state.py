@@ -1,3 +1,4 @@
+import copy
 import pickle
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from satnav_gym.compat import Env
 from satnav_gym.errors import ConfigError, EpisodeError
 from tests.envs.test_vector import BUSY, random_actions
 from tests.support.world import ALL_MEASURES, FORWARD, assert_same
@@ -73,3 +75,35 @@ def test_a_snapshot_that_would_not_replay_is_refused(make):
         make(config={"SIMULATOR": {"TURN_ANGLE": 30}}).set_state(env.get_state())
     with pytest.raises(EpisodeError, match="no episode 'train::"):
         make(split="example").set_state(env.get_state())
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+def test_a_copy_continues_as_the_original_would_and_apart_from_it(make, make_vec, closing, duplicate):
+    env = make(config=WITH_MAP, text=True, max_episode_steps=600)
+    env.unwrapped.np_random = np.random.default_rng(3)
+    assert_same(closing(duplicate(env)).reset(), env.reset())
+    env.step(FORWARD)
+    other = closing(duplicate(env)).unwrapped
+    assert other.config.environment.max_episode_steps == 600
+    assert_same(run(other, [1, 2, 1, 0, 1]), run(env.unwrapped, [1, 2, 1, 0, 1]))
+
+    envs, actions = make_vec(3, config=BUSY), random_actions(20, 3)
+    envs.reset(seed=0)
+    envs.step([1, 0, 2])
+    others = closing(duplicate(envs))
+    assert_same(list(map(others.step, actions)), list(map(envs.step, actions)))
+
+
+def test_a_pickle_finds_relative_paths_from_another_folder(world, make, closing, monkeypatch):
+    world.scene()
+    world.dataset([world.episode()])
+    monkeypatch.chdir(world.folder)
+    env = make(data_path="test.json", scenes_dir=".")
+    observation, data = env.reset()[0], pickle.dumps(env)
+    monkeypatch.chdir(world.folder.parent)
+    assert_same(closing(pickle.loads(data)).observe(), observation)
+
+
+def test_the_documented_env_points_to_get_state(closing):
+    with pytest.raises(TypeError, match="get_state"):
+        copy.deepcopy(closing(Env(None)))

@@ -2,13 +2,15 @@ from typing import ClassVar
 
 import numpy as np
 import pytest
+from gymnasium.spaces import Box
 
 from examples.windy_simulator import WindySimulator
 from satnav_gym.compat import Env, Simulator
 from satnav_gym.errors import ConfigError, NotNavigableError
+from satnav_gym.sim.backend import Backend, apply_action
 from tests.envs.test_vector import BUSY, assert_alike
 from tests.support.pictures import psnr
-from tests.support.world import FORWARD, STOP, follow_expert, noise, play
+from tests.support.world import FORWARD, STEP_M, STOP, assert_same, follow_expert, noise, play
 
 WINDY = "examples.windy_simulator.WindySimulator"
 HERE = "tests.sim.test_external"
@@ -101,3 +103,95 @@ def test_a_wrong_class_fails_at_once(make, make_vec, config, message):
     for build in (Env, lambda config: make(config=config), lambda config: make_vec(2, config=config)):
         with pytest.raises(ConfigError, match=message):
             build(config)
+
+
+class WithDepth(WindySimulator):
+    def get_observations(self):
+        self.depth = getattr(self, "depth", np.zeros((2, 3), np.float32))
+        self.depth[:] = self.position[2] + self.heading  # one buffer for every step, as simulators often have
+        return super().get_observations() | {"depth": self.depth, "compass": self.heading, "weather": "fine"}
+
+    @property
+    def sensor_suite(self):
+        return {"compass": Box(0, 360, (), np.float32)}
+
+
+def test_its_other_sensors_reach_the_documented_env(world, closing):
+    world.scene()
+    env = closing(Env(world.config([world.episode()], **custom(f"{HERE}.WithDepth"))))
+    first, second = env.reset(), env.step("TURN_RIGHT")[0]
+    assert (first["depth"][0, 0], second["depth"][0, 0], second["compass"], second["weather"]) == (50, 65, 15, "fine")
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_its_numeric_sensors_reach_gymnasium(world, make_vec, mode):
+    world.scene(pixel_m=4)
+    arguments = {"config": custom(f"{HERE}.WithDepth"), "max_steps": 9} | world.dataset([world.episode()])
+    with pytest.warns(UserWarning, match="'weather' is not numeric"):
+        native = make_vec(2, autoreset_mode=mode, **arguments)
+        sync = make_vec(2, vectorization_mode="sync", vector_kwargs={"autoreset_mode": mode}, **arguments)
+    assert native.single_observation_space["compass"] == Box(0, 360, (), np.float32)
+    native.reset()
+    observations = native.step([2, 3])[0]
+    assert (observations["depth"][:, 0, 0].tolist(), observations["compass"].tolist()) == ([395, 65], [345, 15])
+    assert observations in native.observation_space
+    assert_alike(native, sync)
+
+
+class Plane(Backend):
+    """A batched simulator with no scenes, whose picture is its heading."""
+
+    def __init__(self, settings, scenes_dir, num_agents, num_threads, speed=1, dtype="float64"):
+        self.poses, self.blocked = np.zeros((num_agents, 4), dtype), np.zeros(num_agents, bool)
+        self.frame_shape = (settings.rgb_sensor.height, settings.rgb_sensor.width, 3)
+        self.motion = (speed * settings.forward_step_size, settings.turn_angle)
+
+    def are_navigable(self, agent, positions):
+        return True
+
+    def place(self, agent, scene_id, pose):
+        self.poses[agent] = pose
+
+    def move(self, actions):
+        for pose, action in zip(self.poses, actions, strict=True):
+            apply_action(pose, action, *self.motion)
+
+    def render(self, agents, frames):
+        frames[agents] = self.poses[agents, 3, None, None, None] / 2
+
+
+class NoBackend:
+    def __init__(self, *arguments):
+        pass
+
+
+def batched(name, **arguments):
+    return {"SIMULATOR": {"BACKEND": {"_target_": name} | arguments}}
+
+
+def test_a_batched_backend_comes_from_the_config(world, make_vec):
+    arguments = {"config": BUSY | batched(f"{HERE}.Plane"), "max_steps": 9} | world.dataset([world.episode()])
+    assert_alike(make_vec(3, **arguments), make_vec(3, vectorization_mode="sync", **arguments))
+    envs = make_vec(2, **arguments | {"config": batched(f"{HERE}.Plane", speed=2)})
+    envs.reset()
+    observations, *_, infos = envs.step([FORWARD, 3])
+    assert infos["path_length"] == pytest.approx([2 * STEP_M, 0], abs=1e-3)
+    assert observations["rgb"][:, 0, 0, 0].tolist() == [0, 7]
+
+
+def test_satsim_itself_can_be_named_as_the_backend(make):
+    named, default = (make(config=config) for config in (batched("satnav_gym.sim.satsim.SatSim"), None))
+    assert_same(named.reset(seed=0), default.reset(seed=0))
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        (batched(f"{HERE}.Plane", dtype="float32"), r"Plane.poses must be .* float64 with shape \(1, 4\)"),
+        (batched(f"{HERE}.Nothing"), "SIMULATOR.BACKEND: cannot build"),
+        (batched(f"{HERE}.NoBackend"), "lacks poses, blocked"),
+    ],
+)
+def test_a_wrong_backend_fails_at_once(make, config, message):
+    with pytest.raises(ConfigError, match=message):
+        make(config=config)

@@ -6,9 +6,32 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.world import FORWARD, LEFT, RIGHT, STOP, assert_same, follow_expert, play
+from tests.support.world import FORWARD, LEFT, MERCATOR, RIGHT, SPHERE, STEP_M, STOP, assert_same, follow_expert, play
 
 STRAIGHT = [(0, north) for north in range(0, 201, 20)]
+
+
+def as_runs(actions):
+    return " ".join(f"{len(list(run))}{'SFLR'[action]}" for action, run in itertools.groupby(actions))
+
+
+def plain_expert(episode):
+    """The expert's rule on pyproj's geometry. Returns its actions, its distance to the goal and its path's length."""
+    here, heading, goal = episode["start_position"][:2], episode["start_rotation"], episode["goals"][0]["position"][:2]
+    radius_m, actions, length_m = 3 if episode["trajectory_type"] == "LandmarkSet" else 10, [], 0
+    for target in [*(point[:2] for point in episode["reference_path"][1:]), goal]:
+        while (line := SPHERE.inv(*here, *target))[2] > radius_m:
+            error = (line[0] - heading + 180) % 360 - 180
+            if abs(error) > (15 if line[2] <= 2 * radius_m else 7.5) * (1.5 if actions[-1:] == [FORWARD] else 1):
+                actions.append(RIGHT if error > 0 else LEFT)
+                heading += 15 * np.sign(error)
+                continue
+            (x, y), step = MERCATOR.transform(*here), 10 / np.cos(np.radians(here[1]))
+            east, north = step * np.sin(np.radians(heading)), step * np.cos(np.radians(heading))
+            before, here = here, MERCATOR.transform(x + east, y + north, direction="INVERSE")
+            actions.append(FORWARD)
+            length_m += SPHERE.inv(*before, *here)[2]
+    return [*actions, STOP], SPHERE.inv(*here, *goal)[2], length_m
 
 
 @pytest.mark.parametrize(
@@ -27,12 +50,48 @@ def test_known_flights(shared_data, world, make, file, episode_id, steps, distan
     env = make(data_path=path, scenes_dir=world.folder, config={"DATASET": {"EPISODES_ALLOWED": [episode_id]}})
     env.reset()
     actions, _, info = follow_expert(env)
+    assert actions == plain_expert(episode)[0]
     assert (len(actions), info["success"]) == (steps, 1)
     assert (info["distance_to_goal"], info["path_length"]) == pytest.approx((distance, length), abs=5e-5)
     if runs:
-        assert " ".join(f"{len(list(run))}{'SFLR'[action]}" for action, run in itertools.groupby(actions)) == runs
+        assert as_runs(actions) == runs
     else:
         assert info["spl"] == 1
+
+
+def dense(*legs):
+    """A route of (heading, metres) legs, with a point every 20 m and at each corner, as the benchmark's have."""
+    points = [np.zeros(2)]
+    for heading, length_m in legs:
+        corner, direction = points[-1], np.array([np.sin(np.radians(heading)), np.cos(np.radians(heading))])
+        points += [corner + along_m * direction for along_m in [*range(20, length_m, 20), length_m]]
+    return points
+
+
+@pytest.mark.parametrize(
+    ("kind", "legs", "runs"),
+    [
+        # The shape of the benchmark's Geneva episode 1, and its known answer.
+        ("LandmarkSet", [(45, 150), (-15, 150)], "15F 4L 15F 1S"),
+        # Worked out on paper: the expert stops 10 m or less short of the goal.
+        ("Road", [(0, 95)], "9F 1S"),
+        ("LandmarkSet", [(0, 100), (90, 100), (180, 100), (270, 100)], "10F 6R 10F 6R 10F 6R 10F 1S"),
+    ],
+)
+def test_known_flights_that_need_no_data(world, fly, kind, legs, runs):
+    actions, _, info = follow_expert(fly(world.episode(dense(*legs), heading=legs[0][0], trajectory_type=kind)))
+    assert (as_runs(actions), info["success"]) == (runs, 1)
+    assert info["path_length"] == pytest.approx(actions.count(FORWARD) * STEP_M, abs=1e-3)
+
+
+def test_it_agrees_with_a_plain_implementation_on_every_bundled_route(make):
+    env = make(split="val_seen", image_size=4)
+    assert {episode.trajectory_type for episode in env.episodes} == {"Boundary", "LandmarkSet", "Road"}
+    for index, episode in enumerate(env.episodes):
+        env.reset(options={"episode": index})
+        (actions, _, info), (expected, distance_m, length_m) = follow_expert(env), plain_expert(episode.to_dict())
+        assert actions == expected, episode.episode_key
+        assert (info["distance_to_goal"], info["path_length"]) == pytest.approx((distance_m, length_m), abs=1e-5)
 
 
 @pytest.mark.parametrize(
