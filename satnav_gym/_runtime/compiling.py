@@ -1,4 +1,7 @@
-"""How the package compiles its hot loops."""
+"""Compiling the hot loops with Numba, and keeping the machine code on disk.
+
+This module uses Numba's private API, so `pyproject.toml` bounds Numba's version on both sides.
+"""
 
 import contextlib
 import functools
@@ -13,19 +16,19 @@ from typing import Any, TypeAlias, TypeVar
 
 import filelock
 import numba
+import platformdirs
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
-from numba.misc.appdirs import user_cache_dir
 
-from satnav_gym._runtime.cache_folders import CacheFolders, find_cache_folders
 from satnav_gym._runtime.files import replacing
 
 NOTICE_AFTER_S = 3.0
 _MAX_WAIT_S = 120  # for another process's compiling, which may have been suspended
+_CHECKSUM_BYTES = 32
 _PACKAGE = Path(__file__).absolute().parents[1]
 _FOLDERS_OF_COMPILED_CODE = (".", "imagery", "plugins", "render", "sim", "task")
 
@@ -43,6 +46,10 @@ def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
 
 
+def _checksum(name: str, payload: bytes) -> bytes:
+    return hashlib.sha256(name.encode() + payload).digest()
+
+
 def _digest_compiled_sources() -> str:
     """Whole folders, since compiled code holds the values of constants from the modules beside it."""
     paths = (path for folder in _FOLDERS_OF_COMPILED_CODE for path in sorted((_PACKAGE / folder).glob("*.py")))
@@ -54,17 +61,17 @@ _SOURCES_DIGEST = _digest_compiled_sources()
 
 
 def compiled(function: Function) -> Function:
-    """Compile on first use, and keep the machine code on disk."""
+    """Decorator: compile on first use, and keep the machine code on disk."""
     return _compile(function, nogil=False, _nrt=True)
 
 
 def compiled_without_gil(function: Function) -> Function:
-    """For long work. After a short call, winning the GIL back can take longer than the call."""
+    """`compiled`, for long work. After a short call, taking the GIL back can take longer than the call."""
     return _compile(function, nogil=True, _nrt=True)
 
 
 def compiled_no_alloc(function: Function) -> Function:
-    """For an inner loop that makes no array. It skips an atomic reference count for every view."""
+    """`compiled`, for an inner loop that allocates no array. It saves an atomic reference count for every view."""
     return _compile(function, nogil=False, _nrt=False)
 
 
@@ -76,47 +83,71 @@ def _compile(function: Function, **options: bool) -> Function:
     return dispatcher
 
 
+def compile_time_s() -> float:
+    """The seconds that this process has spent compiling code, loading it, or waiting for another process's."""
+    return _clock.wall_s
+
+
 @functools.cache
-def _folders() -> CacheFolders:
+def _folders() -> tuple[Path, Path]:
+    """The package's own folder, which a read-only install may have come with, and the user's cache."""
     name = f"satnav_gym-{_digest(bytes(_PACKAGE))}"
     own = Path(numba.config.CACHE_DIR, name).absolute() if numba.config.CACHE_DIR else _PACKAGE / "__pycache__"
-    return find_cache_folders(own, Path(user_cache_dir("numba", appauthor=False)), name)
+    return own, platformdirs.user_cache_path("satnav_gym", appauthor=False) / name
 
 
-class _Notice:
-    """One line, once this process has spent a few seconds compiling. Those that only wait for it say nothing."""
+@functools.cache
+def _writable_folder() -> Path | None:
+    for folder in _folders():
+        with contextlib.suppress(OSError):
+            # The files are pickles, so whoever can write in the user's cache can run code as the user.
+            folder.mkdir(0o777 if folder == _folders()[0] else 0o700, parents=True, exist_ok=True)
+            if os.access(folder, os.W_OK):
+                return folder
+    return None
+
+
+class _CompileClock:
+    """Times compiling, and prints one line once it has taken a few seconds of this process's own CPU time."""
 
     def __init__(self) -> None:
-        self._spent_s, self._since, self._depth, self._is_given = 0.0, 0.0, 0, False
+        self.wall_s = self._cpu_s = self._since_wall = self._since_cpu = 0.0
+        self._depth, self._has_printed = 0, False
 
     @contextlib.contextmanager
-    def counting(self) -> Iterator[None]:
-        self._count(deeper=1)
+    def running(self) -> Iterator[None]:
+        """These blocks nest, because compiling a function compiles the functions that it calls."""
+        self._update(deeper=1)
         try:
             yield
         finally:
-            self._count(deeper=-1)
+            self._update(deeper=-1)
 
-    def _count(self, deeper: int) -> None:
-        now = time.thread_time()
-        self._spent_s += now - self._since if self._depth else 0
-        self._since, self._depth = now, self._depth + deeper
-        if self._spent_s > NOTICE_AFTER_S and not self._is_given:
-            self._is_given = True
-            how_often = "once for each install" if _folders().writable else _EVERY_TIME
+    def print_notice_if_slow(self) -> None:
+        self._update(deeper=0)
+        if self._cpu_s > NOTICE_AFTER_S and not self._has_printed:
+            self._has_printed = True
+            how_often = "once for each install" if _writable_folder() else _EVERY_TIME
             print(f"satnav_gym: compiling, which can take half a minute, {how_often}", file=sys.stderr, flush=True)
+
+    def _update(self, deeper: int) -> None:
+        wall, cpu = time.perf_counter(), time.thread_time()
+        if self._depth:
+            self.wall_s += wall - self._since_wall
+            self._cpu_s += cpu - self._since_cpu
+        self._since_wall, self._since_cpu, self._depth = wall, cpu, self._depth + deeper
 
 
 _EVERY_TIME = "on every run; to keep the result, set NUMBA_CACHE_DIR to a folder that only you can write"
-_notice = _Notice()
+_clock = _CompileClock()
 
 
 class _CodeCache(NullCache):
     """A file for each signature and processor, named by all the compiled sources, in place of Numba's cache.
 
-    Numba watches only a function's own file, so after an upgrade it would keep running the old copy of what
-    that function calls. Processes that start together can give one of its numbered files two meanings. And it
-    refuses to import where it has nowhere to write.
+    Numba's cache watches only a function's own file, so after an upgrade it would keep running the old copy of what
+    that function calls. It has no checksum. Processes that start together can write different code to one of its
+    numbered files. And it fails at import when it has nowhere to write.
     """
 
     def __init__(self, name: str) -> None:
@@ -124,43 +155,47 @@ class _CodeCache(NullCache):
 
     def load_or_compile(self, numba_compile: Callable[[Any], Any], signature: Any) -> Any:
         """Of processes that start together, one compiles, and the others then find its file."""
-        with global_compiler_lock:
-            if not self._is_kept(signature):
-                with self._turn():
-                    if not self._is_kept(signature):
-                        with _notice.counting():
-                            return numba_compile(signature)
-            return numba_compile(signature)  # which asks `load_overload` first
+        with global_compiler_lock, _clock.running():
+            if self._read(signature) is None:
+                with self._lock():
+                    if self._read(signature) is None:
+                        result = numba_compile(signature)
+                        _clock.print_notice_if_slow()
+                        return result
+            return numba_compile(signature)  # which calls `load_overload` first
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        for folder in _folders().readable:
-            try:
-                payload = pickle.loads((folder / self._file_name(signature)).read_bytes())
-            except (OSError, EOFError, pickle.UnpicklingError):  # a crash of the system can leave a file short
-                continue
-            # All that finished code needs. Numba would load its whole compiler here, a third of a warm start.
-            rtsys.initialize(context)
-            return CompileResult._rebuild(context, *payload)
-        return None
+        if (payload := self._read(signature)) is None:
+            return None
+        # All that finished code needs. Numba would load its whole compiler here, a third of a warm start.
+        rtsys.initialize(context)
+        return CompileResult._rebuild(context, *pickle.loads(payload))
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        folder = _folders().writable
+        folder = _writable_folder()
         if folder is None or result.library.has_dynamic_globals:  # those are addresses in this process
             return
-        with contextlib.suppress(OSError):  # on a full disk, the code just runs without being kept
-            with replacing(folder / self._file_name(signature)) as partial:
-                partial.write_bytes(dumps(result._reduce()))
+        name, payload = self._file_name(signature), dumps(result._reduce())
+        with contextlib.suppress(OSError):  # on a full disk, the code runs without being kept
+            with replacing(folder / name) as partial:
+                partial.write_bytes(_checksum(name, payload) + payload)
             for path in folder.glob(f"{self._name}-*.nbc"):
                 if _SOURCES_DIGEST not in path.name:
                     path.unlink()
 
-    def _is_kept(self, signature: Any) -> bool:
+    def _read(self, signature: Any) -> bytes | None:
+        """The stored code, or None if it is missing or damaged. Damaged code could crash, or draw wrong pixels."""
         name = self._file_name(signature)
-        return any(os.access(folder / name, os.R_OK) for folder in _folders().readable)
+        for folder in _folders():
+            with contextlib.suppress(OSError):
+                stored = (folder / name).read_bytes()
+                if stored[:_CHECKSUM_BYTES] == _checksum(name, payload := stored[_CHECKSUM_BYTES:]):
+                    return payload
+        return None
 
-    def _turn(self) -> contextlib.AbstractContextManager[Any]:
+    def _lock(self) -> contextlib.AbstractContextManager[Any]:
         """Callers lock before their callees, so there is no deadlock. A lock only saves work, so it may fail."""
-        if folder := _folders().writable:
+        if folder := _writable_folder():
             with contextlib.suppress(OSError, NotImplementedError):
                 return filelock.FileLock(folder / f"{self._name}.lock").acquire(timeout=_MAX_WAIT_S)
         return contextlib.nullcontext()

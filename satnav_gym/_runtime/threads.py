@@ -1,9 +1,10 @@
 """A plain pool of threads for jobs that release the GIL. Numba's own pool is unsafe across `fork`."""
 
-import os
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
 
@@ -12,13 +13,17 @@ from numba.extending import intrinsic
 
 
 def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """How many cores this process may use, given its affinity and its container's CPU quota."""
+    import joblib  # slow to import, and a single env does not need it
+
+    return joblib.cpu_count()
 
 
 class Threads:
-    """The calling thread and up to `count - 1` helpers, which start only once there is work for them.
+    """The calling thread and up to `count - 1` helper threads, which start when there is first work for them.
 
     Unlike an executor, it gives a share of work to the same thread each time, and costs a few microseconds.
+    When a method raises, even on Ctrl-C, no helper is still at work, so the caller may reuse its arrays.
     """
 
     def __init__(self, count: int = 1) -> None:
@@ -27,30 +32,42 @@ class Threads:
         weakref.finalize(self, _dismiss, self._helpers)
 
     def run(self, jobs: Sequence[Callable[[], object]]) -> None:
-        """Do every job. No helper is still at work when this returns or raises."""
-        queue = iter(jobs)
+        """Do every job, in any order. After an error no further job is started, and the error is raised."""
+        queue = deque(jobs)
         self.share(lambda thread: _drain(queue), min(self.count, len(jobs)))
 
     def share(self, work: Callable[[int], bool | None], count: int) -> None:
         """Call `work(thread)` in `count` threads at once. The caller is thread 0.
 
-        If the caller's own call says that everyone's work is done, it skips the slow wait for the helpers.
+        If thread 0's call returns True, which means that every thread's work is done, the slow wait for the
+        helpers is skipped.
         """
         outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
-        for thread, inbox in enumerate(self._inboxes(count - 1), start=1):
-            inbox.put((work, thread, outcomes))
-        is_all_done: bool | None = False
         try:
-            is_all_done = work(0)
-        finally:
-            errors = [] if is_all_done else [outcomes.get() for _ in range(count - 1)]
+            for thread, inbox in enumerate(self._inboxes(count - 1), start=1):
+                inbox.put((work, thread, outcomes))
+            errors = [] if work(0) else [outcomes.get() for _ in range(count - 1)]
+        except BaseException:
+            self._wait_until_idle()
+            raise
         for error in filter(None, errors):
             raise error
 
     def close(self) -> None:
+        """End the helper threads."""
         _dismiss(self._helpers)
         while self._helpers:
             self._helpers.pop()[0].join()
+
+    def _wait_until_idle(self) -> None:
+        """A helper takes its inbox in order, so it is idle once it has answered an empty job."""
+        while True:
+            with suppress(KeyboardInterrupt):  # a second Ctrl-C
+                for inbox in self._inboxes(sum(helper.is_alive() for helper, _ in self._helpers)):
+                    answer: SimpleQueue = SimpleQueue()
+                    inbox.put((lambda thread: None, 0, answer))
+                    answer.get()
+                return
 
     def _inboxes(self, count: int) -> list[SimpleQueue]:
         if self._helpers and not self._helpers[0][0].is_alive():  # threads do not survive a fork
@@ -78,14 +95,24 @@ def _dismiss(helpers: list[tuple[threading.Thread, SimpleQueue]]) -> None:
         inbox.put(None)
 
 
-def _drain(jobs: Iterator[Callable[[], object]]) -> None:
-    for job in jobs:
-        job()
+def _drain(jobs: deque[Callable[[], object]]) -> None:
+    try:
+        while job := _take(jobs):
+            job()
+    finally:
+        jobs.clear()
+
+
+def _take(jobs: deque[Callable[[], object]]) -> Callable[[], object] | None:
+    try:
+        return jobs.popleft()
+    except IndexError:
+        return None
 
 
 @intrinsic
 def fetch_add(context: Any, counters: Any, index: Any, amount: Any) -> Any:
-    """In compiled code: add to an element of an int64 array atomically, and give what it held before."""
+    """In compiled code: add to an element of an int64 array atomically, and return its earlier value."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data = context.make_array(counters)(context, builder, arguments[0]).data

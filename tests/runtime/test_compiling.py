@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 import satnav_gym
-from satnav_gym._runtime.cache_folders import find_cache_folders
 
 # Root ignores permissions unless it gives that right up.
 UNPRIVILEGED = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] if os.geteuid() == 0 else []
@@ -27,8 +26,8 @@ print(outer.outer(), len(outer.outer.stats.cache_misses) + len(outer.inner.stats
 
 class Demo:
     def __init__(self, root):
-        self.root, self.package, self.home, self.scratch = root, root / "demo", root / "home", root / "scratch"
-        for folder in (self.package, self.home, self.scratch):
+        self.root, self.package, self.home = root, root / "demo", root / "home"
+        for folder in (self.package, self.home):
             folder.mkdir()
         source = Path(satnav_gym.__file__).with_name("_runtime")
         shutil.copytree(source, self.package / "_runtime", ignore=shutil.ignore_patterns("__pycache__"))
@@ -39,12 +38,12 @@ class Demo:
     def set_inner(self, value):
         (self.package / "inner.py").write_text(f"{HEADER}@compiled\ndef inner(): return {value}")
 
-    def start(self, prefix=(), notice_after_s=0, before="", **environment):
+    def start(self, prefix=(), notice_after_s=0, **environment):
         inherited = {key: value for key, value in os.environ.items() if not key.startswith(("NUMBA_CACHE", "XDG_"))}
         return subprocess.Popen(
-            [*prefix, sys.executable, "-c", before + RUN.format(notice_after_s=notice_after_s)],
+            [*prefix, sys.executable, "-c", RUN.format(notice_after_s=notice_after_s)],
             cwd=self.root,
-            env=inherited | {"HOME": str(self.home), "TMPDIR": str(self.scratch)} | environment,
+            env=inherited | {"HOME": str(self.home)} | environment,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
@@ -72,6 +71,7 @@ def demo(tmp_path):
 NOTICE = "satnav_gym: compiling, which can take half a minute, once for each install\n"
 
 
+@pytest.mark.slow
 def test_code_is_compiled_once_and_again_when_a_function_that_it_calls_changes(demo):
     assert demo.run() == (1, 2, NOTICE)
     assert demo.run() == (1, 0, "")
@@ -80,16 +80,22 @@ def test_code_is_compiled_once_and_again_when_a_function_that_it_calls_changes(d
     assert len(list(demo.package.rglob("*.nbc"))) == 2
 
 
+@pytest.mark.slow
 def test_of_processes_that_start_together_one_compiles(demo):
     outcomes = map(outcome, [demo.start() for _ in range(4)])
     assert sorted(outcomes) == [(1, 0, "")] * 3 + [(1, 2, NOTICE)]
 
 
 def test_a_damaged_file_is_compiled_again(demo):
+    demo.set_inner(0x1A2B3C4D)
     demo.run()
-    for path in demo.package.rglob("*.nbc"):
-        path.write_bytes(path.read_bytes()[:100])
-    assert [demo.run()[:2] for _ in range(2)] == [(1, 2), (1, 0)]
+    inner, outer = sorted(demo.package.rglob("*.nbc"))
+    inner.write_bytes(inner.read_bytes()[:100])
+    # This file would still load and run, and return another number.
+    code = outer.read_bytes()
+    assert b"\x4d\x3c\x2b\x1a" in code
+    outer.write_bytes(code.replace(b"\x4d\x3c\x2b\x1a", b"\x00\x3c\x2b\x1a"))
+    assert [demo.run()[:2] for _ in range(2)] == [(0x1A2B3C4D, 2), (0x1A2B3C4D, 0)]
 
 
 def test_numbas_own_setting_names_the_folder(demo):
@@ -98,16 +104,16 @@ def test_numbas_own_setting_names_the_folder(demo):
 
 
 @needs_permissions
-@pytest.mark.parametrize(("home", "kept_in"), [("writable", "home"), ("read-only", "scratch"), ("missing", "scratch")])
-def test_a_read_only_install_compiles_once(demo, home, kept_in):
+@pytest.mark.slow
+def test_a_read_only_install_compiles_once_into_a_private_folder(demo):
     demo.package.chmod(0o555)
-    demo.home.chmod(0o755 if home == "writable" else 0o555)
-    path = str(demo.home / "missing" if home == "missing" else demo.home)
-    assert [demo.run(UNPRIVILEGED, HOME=path) for _ in range(2)] == [(1, 2, NOTICE), (1, 0, "")]
-    assert demo.kept_in() == {kept_in}
+    assert [demo.run(UNPRIVILEGED) for _ in range(2)] == [(1, 2, NOTICE), (1, 0, "")]
+    assert demo.kept_in() == {"home"}
+    assert {path.parent.stat().st_mode & 0o777 for path in demo.home.rglob("*.nbc")} == {0o700}
 
 
 @needs_permissions
+@pytest.mark.slow
 def test_a_read_only_install_uses_the_code_that_it_came_with(demo):
     demo.run()
     (demo.package / "__pycache__").chmod(0o555)
@@ -116,33 +122,8 @@ def test_a_read_only_install_uses_the_code_that_it_came_with(demo):
 
 @needs_permissions
 def test_with_nowhere_to_write_it_runs_and_says_what_to_set(demo):
-    for folder in (demo.package, demo.home, demo.scratch):
+    for folder in (demo.package, demo.home):
         folder.chmod(0o555)
-    value, _, said = demo.run(UNPRIVILEGED, before="import tempfile; tempfile.tempdir = 'scratch'")
+    value, _, said = demo.run(UNPRIVILEGED)
     assert (value, said.count("\n"), demo.kept_in()) == (1, 1, set())
     assert "NUMBA_CACHE_DIR" in said
-
-
-@pytest.mark.parametrize("flaw", ["open", "link", "open parent", "another's"])
-def test_a_folder_that_others_could_fill_is_never_used(tmp_path, monkeypatch, flaw):
-    (tmp_path / "file").touch()
-    own, shared = tmp_path / "file" / "unwritable", tmp_path / "shared"
-    shared.mkdir()
-    shared.chmod(0o1777)
-    monkeypatch.setattr("tempfile.tempdir", str(shared))
-    # Above `tmp_path` lies a folder of pytest's that keeps others out of everything.
-    monkeypatch.setattr(Path, "parents", property(lambda path: [path.parent]))
-    folder = find_cache_folders(own, shared, "code").writable
-    assert (folder.parent, folder.stat().st_mode & 0o777) == (shared, 0o700)
-
-    if flaw == "open":
-        folder.chmod(0o1777)
-    elif flaw == "link":
-        folder.symlink_to(folder.rename(shared / "elsewhere"))
-    elif flaw == "open parent":
-        shared.chmod(0o777)
-    elif os.geteuid() == 0:
-        os.chown(folder, 12345, -1)
-    else:
-        pytest.skip("only root can give a folder away")
-    assert find_cache_folders(own, shared, "code") == ([own], None)
