@@ -74,7 +74,7 @@ def view_from(pose: np.ndarray, scene: Record, width: int, height: int, ground_p
     x, x_per_east, x_per_north = linearise(scene.placement, 0, x_merc, y_merc)
     y, y_per_east, y_per_north = linearise(scene.placement, 1, x_merc, y_merc)
     span = pixel_merc * math.sqrt(max(x_per_east**2 + x_per_north**2, y_per_east**2 + y_per_north**2))
-    level = max(math.floor(math.log2(span) + 1e-9), 0)  # a span of exactly two must not depend on rounding
+    level = max(math.floor(np.log2(span) + 1e-9), 0)  # a span of exactly two must not depend on rounding
     shrink = 1 / (1 << level)
 
     sin, cos = math.sin(math.radians(pose[3])), math.cos(math.radians(pose[3]))
