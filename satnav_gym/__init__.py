@@ -1,4 +1,4 @@
-"""The SatNav benchmark as a Gymnasium environment. Importing the package registers `SatNav-v0`."""
+"""The SatNav benchmark for Gymnasium. Importing the package registers `SatNav-v0` and `SatNavChat-v0`."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Action", "SatNavDataset", "SatNavEnv", "SatNavVectorEnv", "VLNEpisode", "decode_instruction", "load_config"]
 
-# Numba and GDAL take a second to import, so each name waits until it is used.
+# Numba and GDAL take a second to import, so each name is imported when it is first used.
 _HOMES = {
     "Action": "actions",
     "SatNavDataset": "episodes",
@@ -33,12 +33,15 @@ def __getattr__(name: str) -> Any:
     return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
+# The envs check their own calls. Gymnasium's wrappers would refuse a step after `set_state`, and its passive checker
+# crashes on the step after a reset that raised.
 gymnasium.register(
     "SatNav-v0",
     entry_point="satnav_gym.envs.single:SatNavEnv",
     vector_entry_point="satnav_gym.envs.vector:SatNavVectorEnv",
-    # The env checks its own calls. Gymnasium's wrappers would refuse a step after `set_state`, and its
-    # passive checker crashes on the step after a reset that raised.
     order_enforce=False,
     disable_env_checker=True,
+)
+gymnasium.register(
+    "SatNavChat-v0", entry_point="satnav_gym.envs.chat:SatNavChatEnv", order_enforce=False, disable_env_checker=True
 )

@@ -103,6 +103,7 @@ class SatNavEnv(PlainSpec, gymnasium.Env[Observation, Any]):
     """
 
     metadata = METADATA
+    _actions_per_step = 1  # the most that one call of `step` can take
 
     def __init__(
         self,
@@ -118,7 +119,8 @@ class SatNavEnv(PlainSpec, gymnasium.Env[Observation, Any]):
     ) -> None:
         self.metadata = dict(METADATA)  # Gymnasium 1.2's vector envs write their autoreset mode into it
         self.render_mode = checked_render_mode(render_mode)
-        limit = limit_given_to_make(self)
+        if (limit := limit_given_to_make(self)) and limit > 0:
+            limit *= self._actions_per_step
         self.config = config_with_shortcuts(config, data_path, scenes_dir, split, image_size, max_steps, limit)
         self._core = EnvCore(self.config, text, num_envs=1, num_threads=1)
         self.observation_space = self._core.observation_space

@@ -14,7 +14,7 @@ from satnav_gym.errors import ExpertError, NotNavigableError
 from satnav_gym.task.specs import BUILT_IN_MEASURES
 from satnav_gym.task.starts import start_episode
 from satnav_gym.task.state import StepStatus
-from satnav_gym.task.task import make_task
+from satnav_gym.task.task import VLNTask, make_task
 
 NOT_NAVIGABLE = "the start is not navigable"
 
@@ -27,6 +27,27 @@ class StepRecord(NamedTuple):
     blocked: bool
     measures: dict[str, Any]
     expert_action: str | None  # None once the episode is over
+
+
+class ExpertPlan(NamedTuple):
+    """What the expert would do next, and the sum of the rewards that it would earn."""
+
+    actions: list[int]
+    total_reward: float
+
+
+def look_ahead(task: VLNTask, count: int) -> ExpertPlan:
+    """Let the expert take up to `count` actions in a task of one agent, and then put the agent back."""
+    setup, before, state = task.setup(0), task.get_state(0), task.state
+    actions, total_reward = list[int](), 0.0
+    try:
+        while len(actions) < count and state.is_running[0]:
+            actions.append(task.expert_action(0))
+            task.step(np.array(actions[-1:]))
+            total_reward += state.reward.item(0)
+    finally:
+        task.restore(0, setup, before)
+    return ExpertPlan(actions, total_reward)
 
 
 class EpisodeRunner:
@@ -92,15 +113,7 @@ class EpisodeRunner:
 
     def next_expert_actions(self, count: int) -> list[int]:
         """The expert's next `count` actions, or fewer if the episode would end. The agent stays where it is."""
-        task, actions = self.task, list[int]()
-        setup, before = task.setup(0), task.get_state(0)
-        try:
-            while len(actions) < count and self.status.is_active:
-                actions.append(task.expert_action(0))
-                self._step(actions[-1])
-        finally:
-            task.restore(0, setup, before)
-        return actions
+        return look_ahead(self.task, count).actions
 
     def expert_actions(self, episode: VLNEpisode, seed: int | None = None) -> list[int]:
         """The expert's actions for a whole episode, ending in a successful STOP.
