@@ -1,3 +1,4 @@
+import importlib
 import os
 import sys
 import warnings
@@ -53,6 +54,21 @@ def fly(world, make):
         return env
 
     return start
+
+
+@pytest.fixture
+def aliases(forget_aliases):
+    """Makes `satnav` importable during one test."""
+    importlib.import_module("satnav_gym.compat").alias_imports()
+
+
+@pytest.fixture
+def forget_aliases(monkeypatch):
+    monkeypatch.setattr(sys, "meta_path", sys.meta_path.copy())
+    yield
+    sys.modules.pop("tests.support.old_adapters", None)
+    for name in [name for name in sys.modules if name.partition(".")[0] in ("satnav", "applications")]:
+        del sys.modules[name]
 
 
 @pytest.fixture

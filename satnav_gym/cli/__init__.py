@@ -4,6 +4,8 @@ import os
 import sys
 import warnings
 
+from satnav_gym.cli import run
+
 COMMANDS = {
     "evaluate": "score a policy",
     "aggregate": "sum up a run's ranks, or compare the runs of a sweep",
@@ -13,6 +15,7 @@ COMMANDS = {
     "train": "teach a baseline, Seq2Seq or CMA, to imitate the expert",
     "view": "fly an episode, watch the expert or replay a run, in the browser",
     "report": "write one HTML page about a run, or about several",
+    "run": "run a script that was written for the original SatNav",
 }
 USAGE = "\n".join(
     [
@@ -30,6 +33,8 @@ def main() -> None:
         return
     if command not in COMMANDS:
         sys.exit(f"error: there is no command {command!r}; the commands are {', '.join(COMMANDS)}")
+    if command == "run":
+        return run.main(arguments)
 
     from satnav_gym.cli.launch import MISTAKES, launch, one_line  # Hydra is slow to import
 

@@ -2,7 +2,7 @@
 
 from satnav_gym.actions import Action
 from satnav_gym.compat.aliases import alias_imports
-from satnav_gym.compat.env import Env, load_example_task_config
+from satnav_gym.compat.env import Env, get_success_distance_default, load_example_task_config
 from satnav_gym.compat.followers import ReferencePathFollower, SatNavPathFollower
 from satnav_gym.compat.simulator import SatSimWrapper, geodesic_distance, geodesic_distance_with_altitude
 from satnav_gym.config import load_config
@@ -22,6 +22,7 @@ __all__ = [
     "alias_imports",
     "geodesic_distance",
     "geodesic_distance_with_altitude",
+    "get_success_distance_default",
     "load_config",
     "load_example_task_config",
 ]

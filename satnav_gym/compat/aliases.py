@@ -1,56 +1,73 @@
-"""The documented import paths, on request."""
+"""The original SatNav's import paths, on request."""
 
-import importlib
 import importlib.util
 import sys
-from importlib.machinery import ModuleSpec
-from types import ModuleType
+from typing import Any
 
-_ORIGIN = "satnav_gym alias"
-_NAMES = {
-    "satnav": (),
-    "satnav.core": (),
-    "satnav.core.env": ("Env",),
-    "satnav.core.config": ("load_config",),
-    "satnav.core.simulator": ("AgentState", "Simulator"),
-    "satnav.core.utils": ("geodesic_distance",),
-    "satnav.dataset": ("SatNavDataset", "VLNEpisode"),
-    "satnav.dataset.satnav_dataset": ("SatNavDataset", "VLNEpisode"),
-    "satnav.task": ("Action",),
-    "satnav.task.actions": ("Action",),
-    "satnav.navigation": ("ReferencePathFollower", "SatNavPathFollower"),
-}
+from satnav_gym import evaluation
+from satnav_gym._runtime.module_aliases import ALIAS_ORIGIN, AliasFinder
+from satnav_gym.actions import Action
+from satnav_gym.compat import evaluation as original_evaluation
+from satnav_gym.compat.env import Env, get_success_distance_default, load_example_task_config
+from satnav_gym.compat.followers import ReferencePathFollower, SatNavPathFollower
+from satnav_gym.compat.simulator import SatSimWrapper, geodesic_distance, geodesic_distance_with_altitude
+from satnav_gym.config import load_config
+from satnav_gym.episodes import Goal, Instruction, SatNavDataset, VLNEpisode
+from satnav_gym.errors import EvaluationError
+from satnav_gym.sim.simulator import AgentState, Simulator
 
 
 def alias_imports() -> None:
-    """Make `from satnav.core.env import Env` and its kin import this package, in this process."""
-    if (existing := sys.modules.get("satnav")) is not None:
-        if getattr(getattr(existing, "__spec__", None), "origin", None) == _ORIGIN:
-            return
+    """Make imports such as `from satnav.core.env import Env` give this package's classes, in this process.
+
+    If the original SatNav is on the path too, the modules that have no alias, such as `satnav.models`, still come
+    from it. Calling this twice is safe.
+
+    Raises:
+        ImportError: Another `satnav` has been imported already.
+    """
+    existing = sys.modules.get("satnav")
+    if existing and getattr(existing.__spec__, "origin", None) != ALIAS_ORIGIN:
         raise ImportError(
             f"another satnav is already imported ({existing!r}); call alias_imports() before any "
             "`import satnav`, or import from satnav_gym.compat"
         )
-    for path, names in _NAMES.items():
-        _install(path, _module(path, names))
-    _install("satnav.evaluation", importlib.import_module("satnav_gym.evaluation"))
-    # The user's own `applications` package, if there is one, keeps its other modules.
-    if "applications" in sys.modules or importlib.util.find_spec("applications"):
-        importlib.import_module("applications")
-    else:
-        _install("applications", _module("applications", ()))
-    _install("applications.resources", _module("applications.resources", ("load_example_task_config",)))
+    if not any(isinstance(finder, AliasFinder) for finder in sys.meta_path):
+        sys.meta_path.insert(0, AliasFinder(module_table()))
 
 
-def _module(path: str, names: tuple[str, ...]) -> ModuleType:
-    module = importlib.util.module_from_spec(ModuleSpec(path, None, origin=_ORIGIN, is_package=True))
-    compat = importlib.import_module("satnav_gym.compat")
-    vars(module).update({name: getattr(compat, name) for name in names})
-    return module
+def module_table() -> dict[str, dict[str, Any]]:
+    """What each of the original's modules holds here."""
+    episode = _named(VLNEpisode) | {"InstructionData": Instruction, "NavigationGoal": Goal}
+    simulator = _named(AgentState, Simulator)
+    distances = _named(geodesic_distance, geodesic_distance_with_altitude)
+    dataset = _named(SatNavDataset, VLNEpisode)
+    followers = _named(ReferencePathFollower, SatNavPathFollower)
+    scoring = {name: getattr(each, name) for each in (evaluation, original_evaluation) for name in each.__all__}
+    table = {
+        "satnav": {},
+        "satnav.core": _named(Env, load_config) | episode | simulator | distances,
+        "satnav.core.config": _named(load_config, get_success_distance_default),
+        "satnav.core.env": _named(Env),
+        "satnav.core.episode": episode,
+        "satnav.core.simulator": simulator,
+        "satnav.core.utils": distances,
+        "satnav.dataset": dataset,
+        "satnav.dataset.satnav_dataset": dataset,
+        "satnav.evaluation": scoring | _named(EvaluationError),
+        "satnav.evaluation.adapter": _named(evaluation.EpisodeContext, evaluation.PolicyAdapter, evaluation.PolicyStep),
+        "satnav.navigation": followers,
+        "satnav.navigation.path_follower": followers,
+        "satnav.sims": {},
+        "satnav.sims.satsim_wrapper": _named(SatSimWrapper),
+        "satnav.task": _named(Action),
+        "satnav.task.actions": _named(Action),
+        "applications.resources": _named(load_example_task_config),
+    }
+    # The user's own `applications` package, if there is one, is imported as usual.
+    has_applications = "applications" in sys.modules or importlib.util.find_spec("applications")
+    return table if has_applications else table | {"applications": {}}
 
 
-def _install(path: str, module: ModuleType) -> None:
-    sys.modules[path] = module
-    parent, _, name = path.rpartition(".")
-    if parent:
-        setattr(sys.modules[parent], name, module)
+def _named(*members: Any) -> dict[str, Any]:
+    return {member.__name__: member for member in members}

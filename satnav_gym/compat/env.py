@@ -9,6 +9,7 @@ from typing_extensions import Self
 from satnav_gym.actions import ACTION_NAMES, action_id
 from satnav_gym.compat.simulator import SatSimWrapper
 from satnav_gym.config import ConfigSource, load_config, read_config
+from satnav_gym.config.schema import radius_for
 from satnav_gym.episodes import SatNavDataset, VLNEpisode
 from satnav_gym.episodes.dataset import require_episodes, scenes_dir_of
 from satnav_gym.errors import LifecycleError
@@ -22,6 +23,15 @@ Observation = dict[str, Any]
 def load_example_task_config() -> DictConfig:
     """A whole config with the benchmark's settings, whose dataset is two bundled episodes."""
     return load_config({"DATASET": {"SPLIT": "example"}})
+
+
+def get_success_distance_default(config: ConfigSource) -> float:
+    """The success radius, in metres, of an episode whose trajectory type has none of its own.
+
+    >>> get_success_distance_default(load_example_task_config())
+    10.0
+    """
+    return float(radius_for(read_config(config).task.success_distance, None))
 
 
 class Env:

@@ -44,6 +44,11 @@ class SatNavDataset:
         for episode in self.episodes:
             episode.split, episode.scene_path = self.split, scene_paths.get(episode.scene_id)
 
+    @property
+    def num_episodes(self) -> int:
+        """The number of episodes, as `len` gives it."""
+        return len(self.episodes)
+
     def __len__(self) -> int:
         return len(self.episodes)
 

@@ -5,14 +5,9 @@ import types
 
 import pytest
 
-from satnav_gym import compat
+from satnav_gym import compat, evaluation
 
-
-@pytest.fixture(autouse=True)
-def forget_aliases():
-    yield
-    for name in [name for name in sys.modules if name.partition(".")[0] in ("satnav", "applications")]:
-        del sys.modules[name]
+pytestmark = pytest.mark.usefixtures("forget_aliases")
 
 
 def test_nothing_is_aliased_until_asked():
@@ -22,7 +17,11 @@ def test_nothing_is_aliased_until_asked():
 @pytest.mark.parametrize(
     "path",
     [
+        "satnav.core.Env",
         "satnav.core.env.Env",
+        "satnav.core.episode.VLNEpisode",
+        "satnav.navigation.path_follower.SatNavPathFollower",
+        "satnav.sims.satsim_wrapper.SatSimWrapper",
         "satnav.core.config.load_config",
         "satnav.core.simulator.Simulator",
         "satnav.core.simulator.AgentState",
@@ -44,9 +43,21 @@ def test_documented_paths(path):
     assert namespace["imported"] is namespace["dotted"] is getattr(compat, name)
 
 
-def test_the_evaluation_package_is_aliased_whole():
+def test_the_evaluation_package_has_all_our_names():
     compat.alias_imports()
-    assert importlib.import_module("satnav.evaluation") is importlib.import_module("satnav_gym.evaluation")
+    assert set(evaluation.__all__) < set(vars(importlib.import_module("satnav.evaluation")))
+
+
+def test_a_copy_of_the_original_on_the_path_supplies_only_what_has_no_alias(tmp_path, monkeypatch):
+    (tmp_path / "satnav/core").mkdir(parents=True)
+    for name in ("__init__.py", "core/__init__.py", "core/env.py"):
+        (tmp_path / "satnav" / name).write_text("raise SystemError")
+    (tmp_path / "satnav/models.py").write_text("from satnav.core.env import Env")
+    monkeypatch.syspath_prepend(tmp_path)
+    compat.alias_imports()
+    assert importlib.import_module("satnav.models").Env is compat.Env
+    with pytest.raises(ModuleNotFoundError, match=r"satnav\.utils"):
+        importlib.import_module("satnav.utils.maps")
 
 
 def test_another_satnav_is_refused():
