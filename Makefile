@@ -2,16 +2,20 @@ PYTHON ?= python3
 BIN := .venv/bin
 LEARNING_ARGS ?= cma
 
-.PHONY: demo test test-slow lint docs bench learning
+.PHONY: demo test test-slow python39 lint docs bench learning
 
 demo: .venv/.base
 	$(BIN)/python examples/demo.py
 
 test: .venv/.dev
-	$(BIN)/pytest -n 2 -m "not slow" $(PYTEST_ARGS)
+	$(BIN)/pytest -n 2 -rfEs -m "not slow" $(PYTEST_ARGS)
 
 test-slow: .venv/.dev
-	$(BIN)/pytest -n 2 -m slow $(PYTEST_ARGS)
+	$(BIN)/pytest -n 2 -rfEs -m slow $(PYTEST_ARGS)
+
+# The tests of policy=process run an adapter in this environment, and skip without it.
+python39: | $(BIN)/python
+	.ci/environment 3.9 .venv/python39 'numpy<2'
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -59,6 +59,10 @@ class PolicyUnavailableError(SatNavError, RuntimeError):
     """A policy cannot act in any episode, as when its server is down. The run stops, and can be resumed."""
 
 
+class PolicyProcessError(SatNavError, RuntimeError):
+    """The process of a `policy=process` adapter ended, or passed its timeout."""
+
+
 class OutOfMemoryError(SatNavError, MemoryError):
     """The system refused an allocation. The message names the setting that needs less."""
 

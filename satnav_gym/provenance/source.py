@@ -5,6 +5,7 @@ import hashlib
 import importlib.machinery
 import importlib.util
 import inspect
+import os
 import site
 import sys
 import sysconfig
@@ -28,9 +29,11 @@ def source_digests(owners: Iterable[Any], files: Iterable[Path] = ()) -> dict[st
 
     Args:
         owners: Classes or functions.
-        files: More source files, which count by their file names.
+        files: More source files, which count by their paths below the folder that they share.
     """
-    digests = {path.name: _digest(path.read_bytes()) for path in files}
+    files = [path.absolute() for path in files]
+    root = os.path.commonpath([path.parent for path in files]) if files else ""
+    digests = {path.relative_to(root).as_posix(): _digest(path.read_bytes()) for path in files}
     imported: list[str] = []
     for owner in (base for each in owners for base in getattr(each, "__mro__", [each])):
         name = getattr(owner, "__module__", None) or "builtins"
@@ -44,15 +47,34 @@ def source_digests(owners: Iterable[Any], files: Iterable[Path] = ()) -> dict[st
         else:
             digests[name] = _digest(content := Path(path).read_bytes())
             imported += [] if _is_installed(Path(path)) else _imports(content, sys.modules[name].__package__ or "")
-    seen = set(digests)
-    while imported and len(digests) < MAX_MODULES:
+    digests |= {name: _digest(path.read_bytes()) for name, path in _own_modules(imported, set(digests)).items()}
+    return dict(sorted(digests.items()))
+
+
+def imported_files(target: str, import_path: list[str]) -> list[Path]:
+    """The source of a dotted name in another interpreter: its modules, and the user's own modules that they import.
+
+    Args:
+        target: The name of a class or function, with its module.
+        import_path: That interpreter's `sys.path`.
+    """
+    names = [target.rsplit(".", count)[0] for count in range(target.count(".") + 1)]
+    specs = [_find(name, import_path) for name in names]  # these count even if they are installed
+    named = [Path(str(spec.origin)) for spec in specs if spec and spec.has_location]
+    return sorted({*named, *_own_modules(names, set(), import_path).values()})
+
+
+def _own_modules(imported: list[str], seen: set[str], import_path: list[str] | None = None) -> dict[str, Path]:
+    """The files of those modules that are not installed, and of the modules that they import, to any depth."""
+    files: dict[str, Path] = {}
+    while imported and len(files) < MAX_MODULES:
         if (name := imported.pop()) not in seen and not _is_ignored(name):
             seen.add(name)
-            spec = _find(name)
+            spec = _find(name, import_path)
             if spec and spec.has_location and not _is_installed(origin := Path(str(spec.origin))) and origin.is_file():
-                digests[name] = _digest(content := origin.read_bytes())
-                imported += _imports(content, spec.parent or "")
-    return dict(sorted(digests.items()))
+                files[name] = origin
+                imported += _imports(origin.read_bytes(), spec.parent or "")
+    return files
 
 
 def _digest(source: bytes) -> str:
@@ -68,11 +90,14 @@ def _is_installed(path: Path) -> bool:
     return "site-packages" in path.parts or any(path.resolve().is_relative_to(folder) for folder in _INSTALLED)
 
 
-def _find(module: str) -> ModuleSpec | None:
+def _find(module: str, import_path: list[str] | None = None) -> ModuleSpec | None:
     """Like `importlib.util.find_spec`, which would import the packages above the module."""
     package, *parts = module.split(".")
     try:
-        spec = importlib.util.find_spec(package)
+        if import_path is None:
+            spec = importlib.util.find_spec(package)
+        else:
+            spec = importlib.machinery.PathFinder.find_spec(package, import_path)
     except (ImportError, ValueError):
         return None
     for part in parts:

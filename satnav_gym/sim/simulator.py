@@ -10,7 +10,7 @@ from typing import Any, Union
 
 import numpy as np
 
-Position = Union[Sequence[float], np.ndarray]  # noqa: UP007
+Position = Union[Sequence[float], np.ndarray]
 
 
 class PositionList(list[float]):
