@@ -101,7 +101,7 @@ def _fit(raster: Raster, points: np.ndarray, pixels: np.ndarray) -> np.ndarray:
     """The terms of the lowest degree that will do."""
     for degree in range(1, _MAX_DEGREE + 1):
         powers = polynomial.polyvander2d(points[:, 0], points[:, 1], (degree, degree))
-        terms = np.linalg.lstsq(powers, pixels)[0]
+        terms = np.linalg.lstsq(powers, pixels, rcond=None)[0]
         if (error_px := np.abs(powers @ terms - pixels).max()) <= _WANTED_ERROR_PX:
             break
     if error_px > _MAX_ERROR_PX:

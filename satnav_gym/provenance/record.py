@@ -25,6 +25,7 @@ VERSION = 1
 # These affect only speed, memory, or the order in which an env draws its episodes.
 _RUNTIME_TASK_KEYS = (
     "SIMULATOR.CACHE_MB",
+    "SIMULATOR.PREPARED_DIR",
     "ENVIRONMENT.EPISODE_ORDER",
     "ENVIRONMENT.SCENES_AT_ONCE",
     "ENVIRONMENT.STEPS_PER_SCENE_GROUP",
