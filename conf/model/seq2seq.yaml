@@ -1,1 +1,8 @@
-architecture: seq2seq
+# @package _global_
+defaults:
+  - /shared/classic
+  - /size: small
+  - _self_
+
+model:
+  architecture: seq2seq

@@ -12,9 +12,9 @@ from msgspec import Meta
 from satnav_gym.chat.replies import REPLY_STYLES
 from satnav_gym.chat.templates import DEFAULT_FOLLOWUP, DEFAULT_REMINDER, DEFAULT_TEMPLATE, check_templates
 from satnav_gym.config import plain
+from satnav_gym.config.files import MAX_FILE_BYTES, read_yaml
 from satnav_gym.errors import ConfigError, MissingFileError
 
-MAX_FILE_BYTES = 2**20
 _TEMPLATE_KEYS = ("template", "system", "followup", "reminder")
 _TEMPLATE_SUFFIXES = (".jinja", ".j2", ".txt", ".md")
 _Count = Annotated[int, Meta(ge=1, le=1024)]
@@ -90,8 +90,7 @@ def read_chat(source: ChatSource = None) -> ChatSettings:
             f"chat cannot be {str(source)!r}: give one of {', '.join(REPLY_STYLES)}, a .yaml file or a .jinja file"
         )
     try:
-        keys = yaml.safe_load(_read_text(path))
-        if not isinstance(keys, dict):
+        if not (keys := read_yaml(path)):
             raise ConfigError("a chat format holds keys such as reply and history")
         return _checked(keys, path.parent)
     except (ConfigError, yaml.YAMLError) as error:
