@@ -12,4 +12,4 @@ hydra:
 
         satnav-gym aggregate output_dir=run
 
-      world_size=   how many ranks to expect in a folder that the reference wrote
+      world_size=   how many ranks to expect in a folder that the original SatNav wrote

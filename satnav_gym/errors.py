@@ -47,6 +47,14 @@ class PluginError(SatNavError, RuntimeError):
     """A measure, sensor or reward plug-in raised an error, or returned a wrong value."""
 
 
+class ResultError(OutputError):
+    """A folder of results cannot be read, or cannot take this run."""
+
+
+class EpisodeSelectionError(ConfigError, EpisodeError):
+    """The offset, limit, rank or world size is impossible, or two episodes have the same key."""
+
+
 class ExpertError(SatNavError):
     """The expert cannot finish an episode."""
 

@@ -5,4 +5,4 @@ limit: null
 resume: false
 workers: 1
 engine: local
-gpus_per_worker: 0
+gpus_per_worker: null

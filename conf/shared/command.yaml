@@ -10,7 +10,10 @@ hydra:
   run:
     dir: .
   sweep:
-    dir: ${oc.env:SATNAV_SCRATCH}
+    dir: ${oc.env:SATNAV_SWEEP_DIR,outputs/hydra}
+  callbacks:
+    sweep:
+      _target_: satnav_gym.cli.launch.SweepCallback
   job:
     chdir: false
   help:

@@ -1,5 +1,6 @@
 """Writing output so that nobody ever sees half of it, and no two runs write the same files."""
 
+import errno
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,16 +34,29 @@ def read_json(path: Path, kind: Any = Any) -> Any:
     try:
         return msgspec.json.decode(path.read_bytes(), type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise OutputError(f"{path} is damaged, or is not ours: {error}") from None
+        raise OutputError(f"{path} is damaged, or was not written by satnav_gym: {error}") from None
 
 
 @contextmanager
 def exclusively(lock_path: Path, wait_s: float = 0) -> Iterator[None]:
-    """The system releases the lock if the process dies."""
+    """Hold a lock, or raise `OutputError` if another process still has it after `wait_s`."""
     lock_path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        held = filelock.FileLock(lock_path).acquire(timeout=wait_s)
-    except filelock.Timeout:
-        raise OutputError(f"{lock_path.parent} is in use by another run") from None
+        held = _acquire(lock_path, wait_s)
+    except filelock.Timeout as timeout:
+        raise OutputError(
+            f"{lock_path.parent} is in use by another run. If none is running, as after a kill on another node, "
+            f"delete {timeout.lock_file}"
+        ) from None
     with held:
         yield
+
+
+def _acquire(lock_path: Path, wait_s: float) -> filelock.AcquireReturnProxy:
+    """The system releases a flock when its process dies. Lustre and NFS may lack them; there a file is the lock."""
+    try:
+        return filelock.FileLock(lock_path).acquire(timeout=wait_s)
+    except (NotImplementedError, OSError) as error:
+        if isinstance(error, OSError) and error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
+    return filelock.SoftFileLock(f"{lock_path}.held").acquire(timeout=wait_s)

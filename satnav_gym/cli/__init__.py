@@ -36,14 +36,15 @@ def main() -> None:
     if command == "run":
         return run.main(arguments)
 
+    from satnav_gym.cli.display import printable
     from satnav_gym.cli.launch import MISTAKES, launch, one_line  # Hydra is slow to import
 
     wants_traceback = os.environ.get("HYDRA_FULL_ERROR") == "1"
-    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {printable(str(message))}\n"
     try:
         launch(command, arguments, wants_traceback)
-    except KeyboardInterrupt:
-        print("interrupted", file=sys.stderr)
+    except KeyboardInterrupt as interrupt:
+        print(printable(f"interrupted {interrupt}".strip()), file=sys.stderr)
         sys.exit(130)
     except MISTAKES as error:
         if wants_traceback:

@@ -32,12 +32,13 @@ def compare(folder: Path) -> None:
 
 
 def show_run(folder: Path, summary: Summary) -> None:
-    groups = {"all": summary | {"episode_count": summary["unique_record_count"]}} | summary["by_trajectory_type"]
-    rows = [["episodes", *(group["episode_count"] for group in groups.values()), ""]]
+    types = summary["by_trajectory_type"]
+    groups = [summary | {"episode_count": summary["unique_record_count"]}, *types.values()]
+    rows = [["episodes", *(group["episode_count"] for group in groups), ""]]
     for name, interval in summary["intervals_95"].items():
         bounds = "{:.3f} to {:.3f}".format(*interval) if interval else ""
-        rows.append([name, *(_score(group, name) for group in groups.values()), bounds])
-    show_table(["", *groups, "95% interval of all"], rows)
+        rows.append([name, *(_score(group, name) for group in groups), bounds])
+    show_table(["", "all", *(f"type {name}" if name == "all" else name for name in types), "95% interval of all"], rows)
     if summary["errors_by_code"]:
         counts = ", ".join(f"{count} {code}" for code, count in summary["errors_by_code"].items())
         say(f"Errors, which score 0: {counts}")
@@ -45,6 +46,10 @@ def show_run(folder: Path, summary: Summary) -> None:
         say(
             f"The first is {first.episode_key}: {(first.error or {}).get('type')}: {(first.error or {}).get('message')}"
         )
+    if (run := results.read_run(folder)) and run.policy_changes:
+        say(f"The policy changed during this run: {'; '.join(run.policy_changes[-1].differences)}")
+    if usage := summary.get("usage"):
+        say(f"Model calls: {usage['calls']:,}, of which {usage['unparsed']:,} could not be parsed")
     missing = (
         f" (unfinished ranks: {', '.join(map(str, summary['missing_ranks']))})" if summary["missing_ranks"] else ""
     )
@@ -52,11 +57,11 @@ def show_run(folder: Path, summary: Summary) -> None:
 
 
 def _refreshed(folder: Path, world_size: int | None) -> Summary:
-    """A summary that the reference wrote counts errors in another way, so it is left as it is."""
-    is_the_references = (folder / results.SUMMARY).exists() and "metrics_ok_only" not in read_json(
+    """A summary that the original SatNav wrote counts errors in another way, so it is left as it is."""
+    is_the_originals = (folder / results.SUMMARY).exists() and "metrics_ok_only" not in read_json(
         folder / results.SUMMARY, dict
     )
-    return (summarise if is_the_references else aggregate)(folder, world_size)
+    return (summarise if is_the_originals else aggregate)(folder, world_size)
 
 
 def _show_comparison(summaries: dict[Path, Summary]) -> None:
@@ -74,8 +79,7 @@ def _show_comparison(summaries: dict[Path, Summary]) -> None:
 
 
 def _label(folder: Path) -> str:
-    path = folder / results.RUN
-    return (read_json(path, results.Run).label if path.exists() else None) or folder.name
+    return (run.label if (run := results.read_run(folder)) else None) or folder.name
 
 
 def _score(summary: Summary, name: str) -> str:

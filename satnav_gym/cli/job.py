@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -16,6 +15,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue
 
 from satnav_gym._runtime.workers import Engine
+from satnav_gym.cli.slurm_array import array_rank
 from satnav_gym.config import Config, load_config, read_config
 from satnav_gym.config.loading import as_literal
 from satnav_gym.config.validation import SECTION_NAMES, refuse_near_miss
@@ -44,23 +44,33 @@ class BatchOptions(msgspec.Struct):
     resume: bool
     workers: Annotated[int, msgspec.Meta(ge=1, le=4096)]
     engine: Literal["local", "ray"]
-    gpus_per_worker: Annotated[float, msgspec.Meta(ge=0)]
+    gpus_per_worker: Annotated[float, msgspec.Meta(ge=0)] | None
 
     def make_selection(self) -> Selection:
         return Selection(self.offset, self.limit, self.rank, self.world_size)
 
-    def make_engine(self) -> Engine:
-        return Engine(self.engine, self.workers, self.gpus_per_worker)
+    def make_engine(self, uses_gpu: bool = False) -> Engine:
+        return Engine(self.engine, self.workers, self.gpus_per_worker if uses_gpu else self.gpus_per_worker or 0)
 
 
 class Job:
+    """A command's config, as Hydra composed it.
+
+    Attributes:
+        choices: The option chosen in each config group.
+        is_in_sweep: Whether the command has `-m`.
+        number: The job's position in its sweep.
+        label: The values that tell it from the sweep's other jobs.
+    """
+
     def __init__(self, config: DictConfig, swept: dict[str, list[str]]) -> None:
         self._config, hydra = config, HydraConfig.get()
         self._overrides = OverridesParser.create().parse_overrides(list(hydra.overrides.task))
         self.choices = dict(hydra.runtime.choices)
         self.is_in_sweep = hydra.mode == RunMode.MULTIRUN
+        self.number = hydra.job.num if self.is_in_sweep else 0
         # The ranks of one run belong in one folder.
-        keys = {*swept, *(key.lstrip("+") for key in hydra.sweeper.get("params") or ())} - {"rank"}
+        self._swept_keys = keys = {*swept, *(key.lstrip("+") for key in hydra.sweeper.get("params") or ())} - {"rank"}
         values = {
             each.key_or_group: each.get_value_element_as_str() for each in self._overrides if not each.is_delete()
         }
@@ -68,22 +78,28 @@ class Job:
         self.label = " ".join(
             f"{key}={_short_form(value, swept.get(key, []))}" for key, value in values.items() if key in keys
         )
+        if self.is_in_sweep and self.choices["hydra/sweeper"] != "basic":  # a search may try the same values twice
+            self._identity, self.label = (f"trial={self.number} {text}" for text in (self._identity, self.label))
 
     def options(self, kind: type[Options]) -> Options:
-        """The command's own keys, checked. Others may be there for interpolation, unless they look mistaken."""
+        """The command's own keys, checked. Another key is refused, unless it is swept or an interpolation reads it."""
         values, known = {}, [*kind.__struct_fields__, *SECTION_NAMES, "output_dir", "task_config"]
         for key in self._config.keys() - set(known):
             refuse_near_miss(key, known)
             if f"${{{key!s}" not in OmegaConf.to_yaml(self._config):
                 if meant := _MISPLACED.get(str(key).lower()):
                     raise ConfigError(f"{key!s} is not a key of this command; did you mean {meant}?")
-                warnings.warn(f"{key!s} is not a key of this command, and is ignored", stacklevel=1)
+                if key not in self._swept_keys:  # such as +repeat=1,2,3, which names folders
+                    raise ConfigError(f"{key!s} is not a key of this command; --help lists its keys")
         for field in msgspec.structs.fields(kind):
             value = self._resolved(field.name)
             try:
                 values[field.name] = msgspec.convert(value, field.type, strict=False)
             except msgspec.ValidationError as error:
                 raise ConfigError(f"{field.name} cannot be {value!r}: {error}") from None
+        if self.choices.get("ranks") == "slurm_array" and not self.was_given("rank"):
+            folder = self.output_dir(world_size=values["world_size"])
+            values["rank"], values["world_size"] = array_rank(folder, values["rank"], values["world_size"])
         return kind(**values)
 
     def was_given(self, key: str) -> bool:
@@ -105,6 +121,14 @@ class Job:
 
         `defaults` maps dotted keys to values for those that none of the three sets.
         """
+        config = self._read_task_config(defaults)
+        if config.simulator.type == "satsim":  # only a user's own simulator reads keys that are not ours
+            ours = {name: config.foreign[name] for name in SECTION_NAMES if name in config.foreign}
+            unknown = (key for name, section in ours.items() for key in _leaf_keys(name, section))
+            self.refuse_keys(unknown, "it is not a key of the task's config")
+        return config
+
+    def _read_task_config(self, defaults: Mapping[str, Any] | None) -> Config:
         keys = [
             key
             for override in self._overrides

@@ -1,88 +1,101 @@
-"""Running a command under Hydra."""
+"""Running a command under Hydra, as one job or as a sweep."""
 
 import importlib
 import os
 import sys
 import tempfile
 import time
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import hydra
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.errors import HydraException, OverrideParseException
+from hydra.core.utils import JobReturn
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
+from satnav_gym._runtime.devices import environment_with
+from satnav_gym.cli.arguments import for_hydra, parse, swept_values, unreadable
+from satnav_gym.cli.display import printable
 from satnav_gym.cli.job import RUN_ID, Job
 from satnav_gym.errors import SatNavError
 
-MISTAKES = (SatNavError, HydraException, OmegaConfBaseException, OSError)
-_HYDRA_ASIDES = (
-    "Config search path",
-    "See https://",
-    "Set the environment variable",
-    "Key ",
-    "full_key",
-    "    full_key",
-)
+MISTAKES = (SatNavError, HydraException, OmegaConfBaseException, OSError, MemoryError)
+"""Errors that one line explains. Any other is a fault in some code, and gets its traceback."""
+
+
+class SweepCallback(Callback):
+    """Hydra builds this from `conf/shared/command.yaml`."""
+
+    output_dir: ClassVar[Path | None] = None
+
+    def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
+        with suppress(OmegaConfBaseException):  # it may depend on a swept key, and then the jobs share no folder
+            SweepCallback.output_dir = Path(str(config.output_dir)).expanduser().absolute()
+
+    def on_job_end(self, config: DictConfig, job_return: JobReturn, **kwargs: Any) -> None:
+        job_return.overrides = ["..."]  # Hydra prints those of a job that fails, and they may hold a secret
 
 
 def launch(command: str, arguments: list[str], wants_traceback: bool) -> None:
-    swept = _swept_values(arguments)
+    """Run a command. In a sweep, the first job's error is raised once all the jobs have run."""
+    arguments = for_hydra(arguments)
+    swept = swept_values(overrides := parse(arguments))
+    run_id = f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{os.getpid()}"
+    errors: list[Exception] = []
 
-    def task(config: DictConfig) -> None:
-        """May run in a launcher's process, so it reports back through files."""
+    def task(config: DictConfig) -> Any:
+        """May run on another machine. Returns the command's score, which a sweeper such as Optuna maximises."""
+        os.environ[RUN_ID] = run_id
         if "" not in sys.path:
-            sys.path.append("")  # a policy or a simulator may be a file in the working directory
+            sys.path.append("")  # a policy or a plug-in may be a file in the working directory
         job = Job(config, swept)
         try:
-            if job.is_in_sweep and command == "evaluate":
-                Path(scratch, "sweep").write_bytes(os.fsencode(job.root_dir))
-            importlib.import_module(f"satnav_gym.cli.{command}").run(job)
-        except MISTAKES as error:  # which Hydra would announce with a line of its own
-            if wants_traceback:
+            return importlib.import_module(f"satnav_gym.cli.{command}").run(job)
+        except Exception as error:
+            if not job.is_in_sweep:
+                return errors.append(error)  # raised below, without a line of Hydra's before it
+            if wants_traceback or not isinstance(error, MISTAKES):
                 raise
             line = f"{job.label}: {one_line(error)}" if job.label else one_line(error)
-            Path(scratch, "mistake").write_bytes(os.fsencode(line))
-            if job.is_in_sweep:
-                print(f"skipping {line}", file=sys.stderr)
+            print(f"job failed: {printable(line)}", file=sys.stderr)
+            raise SatNavError(line) from None
 
-    with tempfile.TemporaryDirectory() as scratch:
-        run_id = f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{os.getpid()}"
-        # In the environment, so that a launcher's processes have them. Hydra then raises, and does not print.
-        os.environ |= {"SATNAV_SCRATCH": scratch, RUN_ID: run_id, "HYDRA_FULL_ERROR": "1"}
-        sys.argv = [f"satnav-gym {command}", *_flags_first(arguments)]
+    with ExitStack() as stack:
+        # With HYDRA_FULL_ERROR, Hydra raises errors, and does not print them.
+        variables = {RUN_ID: run_id, "HYDRA_FULL_ERROR": "1", "SATNAV_SWEEP_DIR": f"outputs/hydra/{run_id}"}
+        plugins = {each.value() for each in overrides if each.key_or_group in ("hydra/launcher", "hydra/sweeper")}
+        if plugins <= {"basic", "joblib"}:  # others keep logs and results there, and their jobs must reach it
+            variables["SATNAV_SWEEP_DIR"] = stack.enter_context(tempfile.TemporaryDirectory())
+        stack.enter_context(environment_with(variables))
+        SweepCallback.output_dir = None
+        stack.callback(_show_sweep, command)
+        sys.argv = [f"satnav-gym {command}", *arguments]
         hydra.main("pkg://satnav_gym.conf", command, version_base="1.3")(task)()
-        if (sweep := Path(scratch, "sweep")).exists():
-            from satnav_gym.cli.aggregate import compare
-
-            compare(Path(os.fsdecode(sweep.read_bytes())))
-        if (mistake := Path(scratch, "mistake")).exists():
-            raise SatNavError(os.fsdecode(mistake.read_bytes()))
+    if errors:
+        raise errors[0]
 
 
-def one_line(error: Exception) -> str:
+def _show_sweep(command: str) -> None:
+    if command == "evaluate" and SweepCallback.output_dir:
+        importlib.import_module("satnav_gym.cli.aggregate").compare(SweepCallback.output_dir)
+
+
+def one_line(error: BaseException) -> str:
+    """The cause of a mistake."""
     if isinstance(error, OverrideParseException):
-        return f"cannot read {error.override!r}: give KEY=VALUE, and quote odd characters, as in \"KEY='a (b).json'\""
-    text = str(error) or str(error.__cause__)
-    if not isinstance(error, SatNavError):
-        for aside in _HYDRA_ASIDES:
-            text = text.partition(f"\n{aside}")[0]
-    return " ".join(text.split())
-
-
-def _flags_first(arguments: list[str]) -> list[str]:
-    """Hydra's parser refuses overrides on both sides of a flag."""
-    return sorted(arguments, key=lambda argument: argument not in ("-m", "--multirun"))
-
-
-def _swept_values(arguments: list[str]) -> dict[str, list[str]]:
-    overrides: Any = OverridesParser.create().parse_overrides(
-        [each for each in arguments if "=" in each and each[0] != "-"]
-    )
-    return {
-        override.key_or_group: list(override.sweep_string_iterator()) if override.is_choice_sweep() else []
-        for override in overrides
-        if override.is_sweep_override()
-    }
+        text = str(unreadable(error))
+    elif isinstance(error, MissingConfigException):
+        choices = f"; the choices are {', '.join(error.options)}" if error.options else ""
+        text = f"there is no config {error.missing_cfg_file}{choices}"
+    elif isinstance(error, OmegaConfBaseException):
+        text = f"{error.full_key}: {str(error).splitlines()[0]}"
+    elif isinstance(error, HydraException) and not str(error) and error.__cause__:
+        return one_line(error.__cause__)
+    elif isinstance(error, MemoryError) and not isinstance(error, SatNavError):
+        text = f"there is not enough memory. {error}"
+    else:
+        text = str(error)
+    return printable(" ".join(text.split()))

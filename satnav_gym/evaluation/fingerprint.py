@@ -1,6 +1,5 @@
-"""What makes two runs the same run. Only digests are stored, since settings hold local paths."""
+"""The digests by which a folder with no provenance in its `run.json` is resumed. They must never change."""
 
-import hashlib
 import os
 import re
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 from satnav_gym.config import Config, plain
 from satnav_gym.evaluation.plan import EpisodePlan, EvaluationConfig
 from satnav_gym.provenance.digests import digest_of, digest_of_parts, digest_of_rules
+from satnav_gym.provenance.files import file_digest
 
 _CHECKPOINT_KEY = re.compile(r"checkpoint|ckpt|weight|model|pretrained|adapter|lora|^path$", re.IGNORECASE)
 _WEIGHTS_FILE = re.compile(r"\.(bin|ckpt|gguf|h5|msgpack|npz|onnx|pkl|pt|pth|safetensors|tar|zip)$", re.IGNORECASE)
@@ -38,14 +38,9 @@ def _with_checkpoints_read(value: Any, key: str) -> Any:
         return value
     path = Path(name)
     if path.is_file():
-        return _digest_of_file(path) if _CHECKPOINT_KEY.search(key) or _WEIGHTS_FILE.search(path.name) else value
+        return file_digest(path) if _CHECKPOINT_KEY.search(key) or _WEIGHTS_FILE.search(path.name) else value
     # Under any other key, a folder may be a whole dataset, so only weights that lie directly in it count.
     is_named = _CHECKPOINT_KEY.search(key)
     files = {file.relative_to(path).as_posix(): file for file in path.glob("**/*" if is_named else "*")}
     counts = (lambda name: not _LOG_FILE.search(name)) if is_named else _WEIGHTS_FILE.search
-    return {name: _digest_of_file(file) for name, file in files.items() if counts(name) and file.is_file()} or value
-
-
-def _digest_of_file(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return {name: file_digest(file) for name, file in files.items() if counts(name) and file.is_file()} or value

@@ -155,10 +155,15 @@ class ConcurrentPolicy(ABC):
             unless it is a `PolicyUnavailableError`, which stops the run.
         """
 
+    def flush(self) -> None:  # noqa: B027
+        """Called when every running episode waits for a future. A local model can answer them here, as one batch."""
+
     def act(self, observation: Observation) -> PolicyStep:
         """Choose an action in the episode that began last, and wait for it."""
-        step = self.submit(observation, self.context)
-        return step.result() if isinstance(step, Future) else step
+        if not isinstance(step := self.submit(observation, self.context), Future):
+            return step
+        self.flush()
+        return step.result()
 
     def close(self) -> None:  # noqa: B027
         """Cancel what is still pending, and release the connection."""

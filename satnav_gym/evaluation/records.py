@@ -1,8 +1,11 @@
-"""What goes into a record: plain values, and no local path."""
+"""The values that go into a record."""
 
+import math
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from enum import Enum
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +16,9 @@ from satnav_gym.config import Config, read_config, schema
 from satnav_gym.sim.simulator import AgentState
 
 SCHEMA_VERSION = 1
+MAX_ARRAY_SIZE = 1024
+MAX_MESSAGE_LENGTH = 2000
+_MAX_DEPTH = 32
 
 Record = dict[str, Any]
 
@@ -21,29 +27,34 @@ _WORD, _NAME = r"""[^\s\\/'"<>,;:]+""", r"""[^\s\\/'"<>]+"""
 # A quoted path may hold spaces anywhere. A bare one may too, in a folder's name that a slash soon follows.
 _FOLDER = rf"(?:{_NAME}|{_WORD}(?<!\.\w\w)(?<!\.\w\w\w)(?: {_WORD}){{1,3}})[\\/]+"
 _QUOTED_PATH = re.compile(rf"""(?<=['"]){_ROOT}[^'"\n]*[\\/](?=[^'"\n]*['"])""")
-_BARE_PATH = re.compile(rf"(?:(?<![\w/.<])|(?=/(?:home|Users)/)){_ROOT}(?:{_FOLDER})+")
+_BARE_PATH = re.compile(rf"(?:(?<![\w/.<])|(?<=-[A-Za-z])|(?<=-isystem)|(?=/(?:home|Users)/)){_ROOT}(?:{_FOLDER})+")
 _RELATIVE_PATH = re.compile(r"(?<![\w/.:-])(?:[\w.-]+/)+(?=[\w.-]+\.[A-Za-z]\w*)")
 _URL = re.compile(r"(\b[a-z][a-z0-9+]+://\w\S*)")
+_URL_SECRETS = re.compile(r"(?<=://)[^/@]*@|\?[^'\")]*")
+_SECRET_VARIABLE = re.compile(r"(API_?KEY|ACCESS_KEY|TOKEN|SECRET|PASSWORD)$")
 
 
-class FlightSettings(msgspec.Struct):
-    """What it takes to fly a run's actions again. None of it is a path, or names code to run."""
+class ReplaySettings(msgspec.Struct):
+    """What it takes to replay a run's actions. None of it is a path, or names code to run."""
 
     max_episode_steps: schema.Count
     forward_step_size: float
     turn_angle: float
     rgb_sensor: schema.RgbSensor
     success_distance: schema.RadiusByType
+    start: schema.Start = schema.Start()
 
     @staticmethod
-    def of(config: Config, max_steps: int | None = None) -> "FlightSettings":
+    def of(config: Config, max_steps: int | None = None) -> "ReplaySettings":
         cap, simulator = config.environment.max_episode_steps, config.simulator
         motion = (simulator.forward_step_size, simulator.turn_angle)
-        return FlightSettings(min(cap, max_steps or cap), *motion, simulator.rgb_sensor, config.task.success_distance)
+        rest = (simulator.rgb_sensor, config.task.success_distance, config.environment.start)
+        return ReplaySettings(min(cap, max_steps or cap), *motion, *rest)
 
     def applied_to(self, config: Config) -> Config:
         overrides = {
             "ENVIRONMENT.MAX_EPISODE_STEPS": self.max_episode_steps,
+            "ENVIRONMENT.START": msgspec.to_builtins(self.start),
             "SIMULATOR.FORWARD_STEP_SIZE": self.forward_step_size,
             "SIMULATOR.TURN_ANGLE": self.turn_angle,
             "SIMULATOR.RGB_SENSOR": msgspec.to_builtins(self.rgb_sensor),
@@ -53,32 +64,98 @@ class FlightSettings(msgspec.Struct):
 
 
 def without_paths(text: str) -> str:
-    """Each path cut to its file's name, since result files get shared.
+    """An error message or a name with each path cut to its file's name, since result files get shared.
+
+    A text longer than `MAX_MESSAGE_LENGTH` is cut short.
 
     >>> without_paths("No such file: '/home/me/my runs/best.pt', 3/4 done")
     "No such file: 'best.pt', 3/4 done"
     """
+    if len(text) > MAX_MESSAGE_LENGTH:  # at a space, since half a path would not be recognised as one
+        text = text[:MAX_MESSAGE_LENGTH].rpartition(" ")[0] + " ..."
     parts = _URL.split(text.replace("file://", ""))
     for index in range(0, len(parts), 2):
         for pattern in (_QUOTED_PATH, _BARE_PATH, _RELATIVE_PATH):
             parts[index] = pattern.sub("", parts[index])
+    parts[1::2] = [_URL_SECRETS.sub("", url) for url in parts[1::2]]
     return "".join(parts)
 
 
-def recordable(value: Any) -> Any:
-    """A JSON-ready copy of anything that a policy reports. Paths are cut."""
-    if isinstance(value, str):
-        value = value.encode(errors="replace").decode()
-        return without_paths(value) if "/" in value or "\\" in value else value
+def error_message(error: BaseException) -> str:
+    """An error's text with no local path, and no secret from a URL or an environment variable."""
+    try:
+        text = recordable(str(error))
+    except Exception:
+        return "its message cannot be read"
+    for name, value in os.environ.items():
+        if len(value) >= 8 and _SECRET_VARIABLE.search(name):
+            text = text.replace(value, f"${name}")
+    return without_paths(text)
+
+
+def recordable_info(info: Any) -> dict[str, Any]:
+    """A step's `policy_info`. What is not a mapping is stored under `value`."""
+    value = recordable(info)
+    return value if isinstance(value, dict) else {} if value is None else {"value": value}
+
+
+def recordable(value: Any, parents: tuple[int, ...] = ()) -> Any:
+    """A copy of anything that a policy reports, which JSON can hold. It never raises an error.
+
+    Text and numbers stay as they are. A path object is cut to its name, and a large array is summarised.
+
+    >>> recordable({"say": "left/right.Then", "file": Path("/runs/best.pt"), "logits": np.ones((64, 64), "float32")})
+    {'say': 'left/right.Then', 'file': 'best.pt', 'logits': {'shape': [64, 64], 'dtype': 'float32', 'min': 1.0, \
+'max': 1.0, 'mean': 1.0}}
+    """
     if value is None or type(value) in (bool, int, float):
         return value
+    if id(value) in parents or len(parents) > _MAX_DEPTH:
+        return f"<a {type(value).__name__} that holds itself, or is nested too deep>"
+    try:
+        return _converted(value, (*parents, id(value)))
+    except Exception as error:
+        return f"<a {type(value).__name__} that could not be recorded: {type(error).__name__}>"
+
+
+def _converted(value: Any, parents: tuple[int, ...]) -> Any:
+    if isinstance(value, Enum):
+        return recordable(value.value, parents)
+    if isinstance(value, str):
+        return value.encode(errors="backslashreplace").decode()  # a lone surrogate is not valid in JSON
     if isinstance(value, Mapping):
-        return {str(recordable(key)): recordable(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [recordable(item) for item in value]
+        copy: dict[str, Any] = {}
+        for key, item in value.items():
+            name = str(recordable(key, parents))
+            while name in copy or (not isinstance(key, str) and name in value):  # such as 1 beside "1"
+                name += "'"
+            copy[name] = recordable(item, parents)
+        return copy
+    if isinstance(value, list | tuple | set | frozenset):
+        items = value if isinstance(value, list | tuple) else sorted(value, key=repr)
+        return [recordable(item, parents) for item in items]
     if isinstance(value, os.PathLike):
         return Path(value).name
-    return recordable(value.tolist() if hasattr(value, "tolist") else str(value))
+    if isinstance(value, BaseException):
+        return error_message(value)
+    if hasattr(value, "tolist"):
+        is_large = math.prod(getattr(value, "shape", ())) > MAX_ARRAY_SIZE
+        return _summary_of_array(value) if is_large else recordable(value.tolist(), parents)
+    if is_dataclass(value):
+        return {field.name: recordable(getattr(value, field.name), parents) for field in fields(value)}
+    if isinstance(value, bytes | bytearray) and len(value) > MAX_ARRAY_SIZE:
+        return f"<{len(value)} bytes>"
+    return recordable(str(value), parents)
+
+
+def _summary_of_array(array: Any) -> dict[str, Any]:
+    """Works for NumPy's arrays and for torch's tensors, on any device."""
+    summary = {"shape": list(array.shape), "dtype": str(array.dtype)}
+    numbers = array.detach().float() if hasattr(array, "detach") else array
+    if isinstance(numbers, np.ndarray) and numbers.dtype.kind not in "biuf":
+        return summary
+    with np.errstate(all="ignore"):
+        return summary | {name: float(getattr(numbers, name)()) for name in ("min", "max", "mean")}
 
 
 def scalar_metrics(metrics: Mapping[str, Any]) -> dict[str, float]:
@@ -87,7 +164,3 @@ def scalar_metrics(metrics: Mapping[str, Any]) -> dict[str, float]:
 
 def state_record(state: AgentState) -> dict[str, Any]:
     return {"position": list(map(float, state.position)), "rotation": float(state.rotation)}
-
-
-def error_record(error: Exception, code: str) -> dict[str, str]:
-    return {"type": type(error).__name__, "code": code, "message": recordable(str(error))}

@@ -1,22 +1,31 @@
-"""A folder of results: who may write to it, and how its records are stored and read."""
+"""The files in a folder of results, and reading them."""
 
 import json
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
-from satnav_gym._runtime.files import exclusively, read_json, write_json
-from satnav_gym.errors import OutputError
-from satnav_gym.evaluation.records import SCHEMA_VERSION, FlightSettings, Record
+from satnav_gym._runtime.files import read_json
+from satnav_gym.errors import ResultError
+from satnav_gym.evaluation.records import SCHEMA_VERSION, Record, ReplaySettings
+from satnav_gym.provenance import Provenance
+from satnav_gym.task import MeasureSpec
 
 RUN, SUMMARY, EPISODES, DONE = "run.json", "summary.json", "episodes.jsonl", "done.json"
 
 
+class PolicyChange(msgspec.Struct):
+    """A change of policy in the middle of a run, which `accept_changed_policy` allowed."""
+
+    differences: list[str]
+    records_before: int
+
+
 class Run(msgspec.Struct, kw_only=True):
-    """What all the ranks of a run share."""
+    """`run.json`: what all the ranks of a run share. The first release wrote none of the last three fields."""
 
     schema_version: int = SCHEMA_VERSION
     split: str
@@ -26,11 +35,14 @@ class Run(msgspec.Struct, kw_only=True):
     expected_episode_count: int
     measures: list[str]
     fingerprint: dict[str, str]
-    settings: FlightSettings | None = None
+    settings: ReplaySettings | None = None
+    measure_specs: list[MeasureSpec] = []
+    policy_changes: list[PolicyChange] = []
+    provenance: Provenance | None = None
 
 
 class Outcome(msgspec.Struct):
-    """A record without its actions, which are most of its size. `read_trace` fetches those."""
+    """A record without its actions and turns, which are most of its size. `read_record` fetches those."""
 
     episode_key: str
     status: str
@@ -41,6 +53,9 @@ class Outcome(msgspec.Struct):
     error: dict[str, Any] | None = None
     steps_taken: int | None = None
     terminated_by: str | None = None
+    blocked_moves: int | None = None
+    total_reward: float | None = None
+    usage: dict[str, Any] | None = None
     initial_metrics: dict[str, Any] | None = None
     initial_agent_state: dict[str, Any] | None = None
     final_agent_state: dict[str, Any] | None = None
@@ -50,7 +65,7 @@ class Outcome(msgspec.Struct):
 
 class Contents(NamedTuple):
     run: Run | None
-    """The reference's folders have none."""
+    """The original SatNav's folders have none."""
     ranks: list[int]
     finished: dict[int, dict[str, Any]]
     """Each `done.json`, by rank."""
@@ -80,7 +95,7 @@ def read_contents(folder: Path) -> Contents:
     ranks = rank_folders(folder)
     run = read_run(folder)
     if not ranks and not run:
-        raise OutputError(f"{folder} holds no results")
+        raise ResultError(f"{folder} holds no results")
     # Before the records, so that a rank that finishes meanwhile is not taken as whole.
     finished = {rank: read_json(path / DONE, dict) for rank, path in ranks.items() if (path / DONE).exists()}
     outcomes = [outcome for path in ranks.values() for outcome in read_outcomes(path)]
@@ -96,14 +111,14 @@ def read_outcomes(rank_folder: Path) -> Iterator[Outcome]:
     with path.open("rb") as file:
         for number, line in enumerate(file, start=1):
             try:
-                # The standard parser, since the reference writes NaN and Infinity.
+                # The standard parser, since the original SatNav writes NaN and Infinity.
                 outcome = msgspec.convert(json.loads(line), Outcome) if line.strip() else None
             except (ValueError, msgspec.ValidationError) as error:
                 if not line.endswith(b"\n"):
                     return
-                raise OutputError(f"{path}, line {number}: {error}; delete the line, and resume") from None
+                raise ResultError(f"{path}, line {number}: {error}; delete the line, and resume") from None
             if outcome and outcome.schema_version > SCHEMA_VERSION:
-                raise OutputError(f"{path} has schema version {outcome.schema_version}; upgrade satnav_gym")
+                raise ResultError(f"{path} has schema version {outcome.schema_version}; upgrade satnav_gym")
             if outcome:
                 outcome.stored_at = (path, file.tell() - len(line))
                 yield outcome
@@ -111,6 +126,10 @@ def read_outcomes(rank_folder: Path) -> Iterator[Outcome]:
 
 def read_trace(outcome: Outcome) -> list[dict[str, Any]]:
     return read_record(outcome).get("action_trace") or []
+
+
+def read_turns(outcome: Outcome) -> list[dict[str, Any]]:
+    return read_record(outcome).get("turns") or []
 
 
 def read_record(outcome: Outcome) -> Record:
@@ -124,70 +143,6 @@ def read_record(outcome: Outcome) -> Record:
         if (record.get("episode_key"), record.get("steps_taken")) == (outcome.episode_key, outcome.steps_taken):
             msgspec.convert(record.get("action_trace") or [], list[dict[str, Any]])
             return record
-    raise OutputError(
+    raise ResultError(
         f"{path}: the record of {outcome.episode_key} is damaged, or has been rewritten since it was read"
     )
-
-
-@contextmanager
-def recording(
-    folder: Path, run: Run, rank: int, expected: int, resume: bool
-) -> Iterator[tuple[set[str], Callable[[Record], None]]]:
-    """Claim a rank's folder. Gives the keys that need no flying, and a function that stores a record."""
-    mine = rank_folder(folder, rank)
-    with ExitStack() as held:
-        with exclusively(folder / ".lock", wait_s=60):
-            _join(folder, run, resume)
-            held.enter_context(exclusively(mine / ".lock"))
-        path = mine / EPISODES
-        if not resume and ((mine / DONE).exists() or (path.exists() and path.stat().st_size)):
-            raise OutputError(f"{folder} already holds results; pass resume=true, or choose another output_dir")
-        _drop_torn_line(path)
-        statuses = [(outcome.episode_key, outcome.status) for outcome in read_outcomes(mine)]
-        for stale in (folder / SUMMARY, mine / DONE):
-            stale.unlink(missing_ok=True)
-
-        with path.open("ab") as file:
-
-            def store(record: Record) -> None:
-                file.write(msgspec.json.encode(record) + b"\n")
-                file.flush()
-                statuses.append((record["episode_key"], record["status"]))
-
-            yield {key for key, status in dict(statuses).items() if status == "ok"}, store
-
-        errors = sum(status != "ok" for status in dict(statuses).values())
-        counts = {"expected_count": expected, "record_count": len(statuses), "error_count": errors}
-        status = "completed_with_errors" if errors else "complete"
-        write_json(mine / DONE, {"schema_version": SCHEMA_VERSION, "rank": rank, "status": status} | counts)
-
-
-def _join(folder: Path, run: Run, resume: bool) -> None:
-    """Begin a run in the folder, or check that the run already there is this one."""
-    if (folder / RUN).exists():
-        stored = read_json(folder / RUN, Run)
-        differing = [part for part, digest in run.fingerprint.items() if stored.fingerprint.get(part) != digest]
-        if not differing:
-            return
-        if not _is_abandoned(folder):
-            advice = "cannot resume" if resume else "choose another output_dir"
-            raise OutputError(f"{folder} holds a run with other {', '.join(differing)}; {advice}")
-    elif rank_folders(folder) or (folder / SUMMARY).exists():
-        raise OutputError(f"{folder} holds results with no fingerprint to check; choose another output_dir")
-    write_json(folder / RUN, run)
-
-
-def _is_abandoned(folder: Path) -> bool:
-    """A run that ended before its first record, as from a mistyped policy, does not use the folder up."""
-    for each in rank_folders(folder).values():
-        if (each / DONE).exists() or ((each / EPISODES).exists() and (each / EPISODES).stat().st_size):
-            return False
-        with exclusively(each / ".lock"):  # raises if that rank is still at work
-            pass
-    return True
-
-
-def _drop_torn_line(path: Path) -> None:
-    if path.exists():
-        with path.open("r+b") as file:
-            file.truncate(sum(len(line) for line in file if line.endswith(b"\n")))

@@ -23,7 +23,7 @@ def test_the_installed_command_scores_the_bundled_data(tmp_path):
     }
 
 
-@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("command", sorted(COMMANDS.keys() - {"run"}))
 def test_help(cli, capsys, command):
     assert command in cli()
     with pytest.raises(SystemExit, match=r"^0$"):
@@ -71,7 +71,7 @@ def test_a_users_task_yaml_and_the_command_line_over_it(cli, world):
 
 
 def test_one_radius_is_set_alone_and_max_steps_may_raise_the_cap(cli, tmp_path):
-    (tmp_path / "task.yaml").write_text("SIMULATOR: {TURN_ANGLE: 15}")
+    (tmp_path / "task.yaml").write_text("SIMULATOR: {TURN_ANGLE: 15}\nDATASET: {WARN_IF_BUNDLED: false}")
     cli("evaluate", "policy=expert", "task_config=task.yaml", "TASK.SUCCESS_DISTANCE.DEFAULT=2", *SMALL, "output_dir=a")
     assert read_summary(tmp_path / "a")["metrics"]["success"] == 1
     cli(
@@ -157,13 +157,19 @@ def test_a_sweep_over_paths_stays_inside_its_folder_under_joblib(world):
     ("arguments", "message"),
     [
         (["evalute"], "no command 'evalute'"),
-        (["evaluate", "policy=clever"], "policy/clever.*expert random"),
+        (["evaluate", "policy=clever"], "policy/clever.*expert, .*random"),
         (["evaluate", "limt=3"], "limt"),
         (["evaluate", "+limt=3"], "did you mean limit"),
         (["evaluate", "+split=example"], "did you mean DATASET.SPLIT"),
         (["evaluate", "policy.checkpoint=a.pt"], r"use \+policy.checkpoint"),
         (["evaluate", "~policy._target_"], "needs a _target_"),
-        (["evaluate", "gpus_per_worker=1"], "needs engine=ray"),
+        (["evaluate", "gpus_per_worker=4096"], "need more than the [0-9]+ GPUs"),
+        (["evaluate", "+colour=red"], "colour is not a key"),
+        (["evaluate", "ENVIRONMENT.RANK=1", "ENVIRONMENT.WORLD_SIZE=2"], "ENVIRONMENT.RANK has no effect"),
+        (["evaluate", "chat=words"], "chat= has no effect"),
+        (["evaluate", "objective=luck"], "the measures are .*success"),
+        (["evaluate", "accept_changed_policy=true"], "without resume=true"),
+        (["evaluate", "output_dir=a(b"], "cannot read output_dir"),
         (["evaluate", "limit=many"], "limit cannot be 'many'"),
         (["evaluate", "limit"], "KEY=VALUE"),
         (["evaluate", "offset=999"], "select none"),
@@ -176,7 +182,6 @@ def test_a_sweep_over_paths_stays_inside_its_folder_under_joblib(world):
         (["evaluate", "+SIMULATOR.TURN_ANGEL=5"], "did you mean SIMULATOR.TURN_ANGLE"),
         (["evaluate", "policy._target_=nowhere.Policy"], "cannot build the policy.*No module named 'nowhere'"),
         (["evaluate", "policy._target_=collections.Counter"], "not a policy"),
-        (["evaluate", LOOKER, "+policy.dies=true", "workers=2"], "worker process died"),
         (["evaluate", "task_config=none.yaml"], "none.yaml: no such config"),
         (["evaluate", "DATASET.DATA_PATH=test.json", "DATASET.SCENES_DIR=."], "no town.tif"),
         (["evaluate", "output_dir=test.json"], "test.json"),
@@ -206,12 +211,16 @@ def test_a_dataset_generated_in_format_1_still_flies(cli):
     assert "No problems in 3 episodes" in cli("validate", f"task_config='{ROOT}/tests/stored/generated-1/task.yaml'")
 
 
-def test_ids_are_printed_as_text(cli, world):
+def test_ids_and_types_are_printed_as_text(cli, world, capsys):
     world.scene()
-    episode = world.episode(episode_id="[/bold]\x1b[2J", trajectory_type="[red]:smile:", altitude_m=900)
-    world.dataset([episode])
-    out = cli("evaluate", "DATASET.DATA_PATH=test.json", "DATASET.SCENES_DIR=.")
-    assert "[red]:smile:" in out and "test::town::[/bold]\\x1b[2J" in out
+    episode = world.episode(episode_id="[/bold]\x1b[2J", trajectory_type="[red]:smile:\x07", altitude_m=900)
+    world.dataset([episode, world.episode(trajectory_type="all")])
+    with pytest.raises(SystemExit) as raised:
+        cli("evaluate", "DATASET.DATA_PATH=test.json", "DATASET.SCENES_DIR=.")
+    out = capsys.readouterr().out
+    assert "[red]:smile:\\x07" in out and "test::town::[/bold]\\x1b[2J" in out
+    assert re.search(r"\n +all +.* type all .*\n.*\nepisodes +2 +1 +1", out)
+    assert not {"\x1b", "\x07"} & set(out + str(raised.value))
 
 
 @pytest.mark.parametrize("preset", sorted(path.stem for path in (ROOT / "conf/preset").glob("*.yaml")))

@@ -72,7 +72,9 @@ def test_the_files(evaluate, tmp_path, world):
     metrics, final = record.pop("metrics"), record.pop("final_agent_state")
     assert (metrics["success"], final["position"]) == (1, pytest.approx(world.at(0, 90), abs=1e-8))
     assert record.pop("initial_metrics").keys() == metrics.keys() == {name.lower() for name in ALL_MEASURES}
+    assert record.pop("total_reward") > 0
     assert record == {
+        "blocked_moves": 0,
         "schema_version": 1,
         "episode_key": "test::town::0",
         "episode_index": 0,
@@ -273,7 +275,7 @@ def test_resuming_drops_a_torn_line_and_retries_errors(evaluate, tmp_path):
     with pytest.raises(OutputError, match="resume=true"):
         evaluate(Looker())
     assert evaluate(policy := Looker(), resume=True) == expected | {"record_count": 13}
-    assert [context.episode_index for context in policy.contexts] == [1, *range(5, 12)]
+    assert [context.episode_index for context in policy.contexts] == [*range(5, 12), 1]
 
 
 def test_resuming_refuses_any_other_run(evaluate, settings, world, tmp_path):
@@ -284,18 +286,18 @@ def test_resuming_refuses_any_other_run(evaluate, settings, world, tmp_path):
     before = read_tree(tmp_path / "run")
 
     def refused(part, **changes):
-        with pytest.raises(OutputError, match=f"other [^;]*{part}"):
+        with pytest.raises(OutputError, match=f"was made with other .*{part}"):
             evaluate(Looker(), **same | changes)
 
-    refused("policy id", policy_id="other")
-    refused("selection", limit=3)
-    refused("world size", world_size=2)
-    refused("task settings", base_seed=1)
-    refused("task settings", settings=settings | {"SIMULATOR": {"TURN_ANGLE": 30}})
-    refused("policy config", policy_config=same["policy_config"] | {"temperature": 2})
+    refused("policy id was mine and is now other", policy_id="other")
+    refused("limit was null and is now 3", limit=3)
+    refused("world_size was 1 and is now 2", world_size=2)
+    refused("base_seed was 0 and is now 1", base_seed=1)
+    refused("SIMULATOR.TURN_ANGLE was 15.0 and is now 30.0", settings=settings | {"SIMULATOR": {"TURN_ANGLE": 30}})
+    refused("policy.temperature was 1 and is now 2", policy_config=same["policy_config"] | {"temperature": 2})
     moved = shutil.copy(checkpoint, tmp_path / "moved.pt")
     checkpoint.write_text("two")
-    refused("checkpoint")
+    refused("the content of best.pt has changed")
 
     log.write_text("one two")
     same["policy_config"]["file"] = str(moved)
@@ -321,7 +323,7 @@ def test_a_checkpoint_is_recognised_in_its_usual_forms(evaluate, tmp_path, key, 
     (tmp_path / "m/train.log").write_text("grows")
     evaluate(Looker(), **options)
     (tmp_path / changed).write_text("two")
-    with pytest.raises(OutputError, match="checkpoint"):
+    with pytest.raises(OutputError, match=f"policy.{key}: the content of"):
         evaluate(Looker(), **options)
 
 

@@ -10,7 +10,9 @@ _RANDOM_WEIGHTS = (0.02, 0.68, 0.15, 0.15)
 
 
 class RandomPolicy(BatchPolicy):
-    """The benchmark's random baseline."""
+    """The benchmark's random baseline. It draws from each episode's seed: 68% forward, 15% each turn, 2% STOP."""
+
+    uses_gpu = False
 
     def __init__(self) -> None:
         self._generators: dict[int, random.Random] = {}
@@ -24,7 +26,9 @@ class RandomPolicy(BatchPolicy):
 
 
 class ExpertPolicy(BatchPolicy):
-    """Follows the reference path, which a real policy may not see."""
+    """Follows each episode's reference path, which a real policy may not see."""
+
+    uses_gpu = False
 
     def act_batch(self, observations: Sequence[Observation], contexts: Sequence[EpisodeContext]) -> list[PolicyStep]:
         return [PolicyStep(context.environment.expert_action()) for context in contexts]
