@@ -24,7 +24,7 @@ def with_bases(settings: dict[Any, Any], folders: list[Path | None]) -> dict[Any
     """
     folder, merged = folders[-1], dict[Any, Any]()
     for key in BASE_KEYS:
-        names = OmegaConf.create(settings)[key] if key in settings else None
+        names: Any = OmegaConf.create(settings)[key] if key in settings else None
         for name in names if OmegaConf.is_list(names) else [names] if names else []:
             path = _find(key, str(name), folder)
             if len(folders) > MAX_BASE_FILES:

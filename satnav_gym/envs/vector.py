@@ -79,6 +79,7 @@ class SatNavVectorEnv(PlainSpec, VectorEnv):
         shortcuts = (data_path, scenes_dir, split, image_size, max_steps, max_episode_steps)
         self.config = config_with_shortcuts(config, *shortcuts)
         self._core = EnvCore(self.config, text, self.num_envs, self.num_threads)
+        self._mask_keys = [f"_{key}" for key in (*self._core.task.info_columns, *(IDENTITY_KEYS if text else ()))]
         self._everyone = np.ones(self.num_envs, bool)
         self._buffers = RecycledBuffers(self._core.frames_shape)
         self._reused_frames = None if copy else self._buffers.take()
@@ -140,13 +141,8 @@ class SatNavVectorEnv(PlainSpec, VectorEnv):
         truncated = state.max_steps_reached & ~terminated
         frames = self._render()
         finals = self._restart_ended(frames) if self.autoreset_mode == AutoresetMode.SAME_STEP else {}
-        return (
-            self._core.task.sensors.batch(frames),
-            rewards,
-            terminated,
-            truncated,
-            self._infos(self._everyone) | finals,
-        )
+        observations = self._core.task.sensors.batch(frames)
+        return observations, rewards, terminated, truncated, self._infos(self._everyone) | finals
 
     def render(self) -> Any:
         """Each camera's picture."""
@@ -261,7 +257,9 @@ class SatNavVectorEnv(PlainSpec, VectorEnv):
         if self._core.text:
             identities = [self._core.identity(env) if is_in else {} for env, is_in in enumerate(mask)]
             infos |= {key: np.array([each.get(key) for each in identities], object) for key in IDENTITY_KEYS}
-        return infos | {f"_{key}": mask.copy() for key in infos}
+        for key in self._mask_keys:
+            infos[key] = mask.copy()
+        return infos
 
 
 def _autoreset_mode(mode: AutoresetMode | str) -> AutoresetMode:

@@ -11,10 +11,11 @@ from satnav_gym.actions import ACTION_NAMES, STOP, action_id
 from satnav_gym.config import Config
 from satnav_gym.episodes import VLNEpisode
 from satnav_gym.errors import ExpertError, NotNavigableError
+from satnav_gym.task.factory import make_task
 from satnav_gym.task.specs import BUILT_IN_MEASURES
 from satnav_gym.task.starts import start_episode
 from satnav_gym.task.state import StepStatus
-from satnav_gym.task.task import VLNTask, make_task
+from satnav_gym.task.task import VLNTask
 
 NOT_NAVIGABLE = "the start is not navigable"
 

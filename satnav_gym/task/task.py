@@ -1,8 +1,6 @@
 """`VLNTask`: a batch of agents, each in its own episode."""
 
-import os
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
@@ -14,14 +12,13 @@ from satnav_gym.errors import ActionError, EpisodeError, LifecycleError, NotNavi
 from satnav_gym.sim.agent_view import AgentView
 from satnav_gym.sim.backend import Backend
 from satnav_gym.sim.external import ExternalBackend
-from satnav_gym.sim.factory import make_backend
 from satnav_gym.sim.simulator import AgentState, Simulator
 from satnav_gym.task import ndtw, stepping
 from satnav_gym.task.batch_state import BatchState, read_only
 from satnav_gym.task.episode_setup import EpisodeSetup
 from satnav_gym.task.observations import ObservationBuilder
-from satnav_gym.task.plugin import Plugin, Sensor
-from satnav_gym.task.plugin_set import PluginSet, SavedPlugin, build_plugins
+from satnav_gym.task.plugin import Plugin
+from satnav_gym.task.plugin_set import PluginSet, SavedPlugin
 from satnav_gym.task.rules import rules_of
 from satnav_gym.task.state import EPISODE_STATE, INFO_FLAGS, SCALAR_MEASURES, StepStatus
 from satnav_gym.task.top_down_map import TopDownMap
@@ -71,7 +68,7 @@ class VLNTask:
         self.info_columns = self._measures | {name: read_only(states[name]) for name in INFO_FLAGS}
         # Reading several fields of one record at once is several times quicker than reading each column.
         self._info_keys = [*enabled, *INFO_FLAGS]
-        self._infos, self._statuses = states[["reward", *self._info_keys]], states[list(StepStatus._fields)]
+        self._infos, self._statuses = states[[*self._info_keys, "reward"]], states[list(StepStatus._fields)]
 
         self._views = [AgentView(backend, agent) for agent in range(count)]
         self._steps_one_by_one = count > 1 and isinstance(backend, ExternalBackend)
@@ -169,11 +166,14 @@ class VLNTask:
 
         Only their frames are rendered, and each frame is an array of its own.
         """
+        if agents is None and self.num_agents == 1:
+            self.setup(0)
+            return [self.sensors.one(0, self.render()[0])]
         chosen = self.agents if agents is None else np.fromiter(agents, np.int64)
         for agent in chosen.tolist():
             self.setup(agent)
-        if self.num_agents == 1 and len(chosen) == 1:
-            return [self.sensors.one(0, self.render()[0])]
+        if self.num_agents == 1:  # the one frame needs no copy
+            return self.sensors.each(chosen.tolist(), [self.render()[0] for _ in chosen])
         # A backend draws into a whole batch. That memory is reserved once, and only the rows in use are touched.
         if self._staged_frames.shape[1:] != self.backend.frame_shape:
             self._staged_frames = np.empty((self.num_agents, *self.backend.frame_shape), np.uint8)
@@ -182,11 +182,11 @@ class VLNTask:
 
     def reward_and_info(self, agent: int) -> tuple[float, dict[str, Any]]:
         """An agent's last reward, and its row of `info_columns`."""
-        reward, *values = self._infos.item(agent)
-        info = dict(zip(self._info_keys, values, strict=True))
+        values = self._infos.item(agent)
+        info = dict(zip(self._info_keys, values))  # noqa: B905  # the last value is the reward
         if self._plugins:
             info |= {name: column.item(agent) for name, column in self._plugins.values.items()}
-        return reward, info
+        return values[-1], info
 
     def status(self, agent: int) -> StepStatus:
         """How an agent's episode stands. Before its first episode every field is zero."""
@@ -309,34 +309,6 @@ class VLNTask:
             raise LifecycleError(f"{who}{why}; call reset() before step()")
         allowed = ", ".join(self.config.task.possible_actions)
         raise ActionError(f"{who}{ACTION_NAMES[action_id(action)]} is not in TASK.POSSIBLE_ACTIONS ({allowed})")
-
-
-def make_task(
-    config: Config,
-    scenes_dir: str | os.PathLike[str] | None,
-    num_agents: int = 1,
-    num_threads: int = 1,
-    *,
-    sensors: bool = True,
-) -> VLNTask:
-    """Build the task over the simulator that a config names.
-
-    Args:
-        config: The task's settings.
-        scenes_dir: The folder of scenes. An external simulator may need none.
-        num_agents: How many episodes can run at once.
-        num_threads: How many threads render.
-        sensors: Whether to run the sensor plug-ins. They are wasted work where nothing is observed.
-    """
-    plugins = build_plugins(config)
-    if not sensors:
-        plugins = {key: plugin for key, plugin in plugins.items() if not isinstance(plugin, Sensor)}
-    backend = make_backend(config, scenes_dir, num_agents, num_threads)
-    with ExitStack() as on_error:
-        on_error.callback(backend.close)
-        task = VLNTask(config, backend, plugins)
-        on_error.pop_all()
-    return task
 
 
 def _with_room(table: np.ndarray, rows: int) -> np.ndarray:
