@@ -115,22 +115,35 @@ class Task(Section, frozen=True):
     plugins: dict[str, Target] = field(default_factory=dict)
 
 
+class SceneSettings(Section, frozen=True):
+    """Where one scene's imagery is, and how it is read. What is None comes from `SCENES_DIR` and from the files."""
+
+    path: Name | None = None
+    bands: tuple[Count, ...] | None = None
+    nodata: float | Literal["none"] | None = None
+    crs: Name | int | None = None
+
+
 class Dataset(Section, frozen=True):
     type: Literal["SatNav"] = "SatNav"
     split: Name | None = None
     data_path: Name | None = None
     scenes_dir: Name | None = None
+    scenes: dict[str, SceneSettings] = field(default_factory=dict)
     content_scenes: tuple[str | int, ...] = ("*",)
     episodes_allowed: tuple[str | int, ...] = ("*",)
     warn_if_bundled: bool = False
     """Set when a config file names no episode file, since its author probably expects some other data."""
+
+    def __hash__(self) -> int:
+        return hash((self.split, self.data_path, self.scenes_dir))  # `scenes` is a dict, which has no hash
 
 
 class Config(Section, frozen=True):
     environment: Environment = Environment()
     simulator: Simulator = Simulator()
     task: Task = field(default_factory=Task)
-    dataset: Dataset = Dataset()
+    dataset: Dataset = field(default_factory=Dataset)
     foreign: dict[str, Any] = field(default_factory=dict)
     """Not a section, but the given keys that are not ours, nested as they were. A custom simulator reads them."""
 

@@ -89,6 +89,8 @@ def _value(field: FieldInfo, value: Any, key: str) -> Any:
         return _radius_table(value, RADIUS_TABLES[field.name], key)
     if field.name == "plugins":
         return _plugins(value, key)
+    if field.name == "scenes":
+        return _scene_settings(value, key)
     if field.name == "backend" and value is not None:
         return _target(value, key)
     _refuse_target(value, key)
@@ -102,6 +104,20 @@ def _plugins(entries: Any, key: str) -> dict[str, schema.Target]:
     if not isinstance(entries, Mapping | None) or "_target_" in (entries or {}):
         raise ConfigError(f"{key} gives each plug-in a key of your choice, as in {key}.mine._target_=my_module.MyClass")
     return {str(name): _target(entry, f"{key}.{name}") for name, entry in (entries or {}).items() if entry is not None}
+
+
+def _scene_settings(entries: Any, key: str) -> dict[str, schema.SceneSettings]:
+    if not isinstance(entries, Mapping | None) or _fields(schema.SceneSettings).keys() & set(entries or ()):
+        raise ConfigError(f"{key} holds settings under a scene's name, or DEFAULT, as in {key}.DEFAULT.BANDS=[3,2,1]")
+    scenes = {}
+    for name, entry in (entries or {}).items():
+        entry = {"PATH": entry} if isinstance(entry, str) else entry
+        if isinstance(entry, Mapping) and str(entry.get("NODATA")).strip().lower() == "none" and entry.get("NODATA"):
+            entry = {**entry, "NODATA": "none"}
+        scenes[str(name)] = settings = _section(schema.SceneSettings, entry, f"{key}.{name}.")
+        if settings.bands is not None and len(settings.bands) not in (1, 3):
+            raise ConfigError(f"{key}.{name}.BANDS is [red, green, blue] or [grey], not {list(settings.bands)}")
+    return scenes
 
 
 def _target(settings: Any, key: str) -> schema.Target:

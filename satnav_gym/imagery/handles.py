@@ -1,22 +1,19 @@
 """Open GDAL datasets: never shared by two threads or processes, and bounded in number and in memory."""
 
 import itertools
-import logging
 import os
-import threading
-import warnings
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import rasterio
-import tifffile
-from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.errors import RasterioError
 
 from satnav_gym.errors import SceneError
+from satnav_gym.imagery.opening import STRICT_DECODING, failing_on_damage, lock, open_dataset
 from satnav_gym.imagery.window import Window
 
 MAX_IDLE_HANDLES = 64
@@ -27,6 +24,8 @@ MAX_DECODED_BYTES = 96 * 2**20
 
 @dataclass(eq=False)
 class Handle:
+    """An open dataset, and which of its blocks GDAL may be keeping in memory."""
+
     owner: object
     dataset: rasterio.DatasetReader
     block_shape: tuple[int, int]
@@ -45,35 +44,48 @@ class Handle:
 
 
 class Handles:
-    """Lends handles one borrower at a time. They close when the last raster lets go of this object."""
+    """Lends each handle to one borrower at a time. They close when no raster refers to this object any more."""
 
     def __init__(self) -> None:
         self._idle: list[Handle] = []  # least recently used first
 
     @contextmanager
     def borrow(self, owner: object, path: Path, window: Window | None = None) -> Iterator[rasterio.DatasetReader]:
-        """A dataset from which to read `window`. GDAL's errors become errors that name the file."""
+        """A dataset from which to read `window`, or only the header.
+
+        Raises:
+            SceneError: GDAL failed, or a decoder warned of damaged data. The message names the file.
+        """
         global _borrowed
-        with _lock:
+        with lock:
             _borrowed += 1
             handle = next((idle for idle in reversed(self._idle) if idle.owner is owner), None)
             if handle:
                 self._idle.remove(handle)
+        is_reusable = False
         try:
             handle = handle or _open(owner, path)
-            if window:
+            if window is None:
+                with rasterio.Env():  # outside one, GDAL prints its warnings
+                    yield handle.dataset
+            else:
                 handle.note_read(window)
-            yield handle.dataset
+                options = nullcontext() if handle.dataset.driver == "GTiff" else rasterio.Env(**STRICT_DECODING)
+                with options, failing_on_damage():
+                    yield handle.dataset
+            is_reusable = True
         except RasterioError as error:
             cause = error.__cause__ or error
             raise SceneError(f"{path}: cannot be read; is it truncated or corrupt? GDAL says: {cause}") from None
         finally:
-            with _lock:
-                if handle:
+            with lock:
+                if handle and is_reusable:
                     self._idle.append(handle)
                     self._trim()
+                elif handle:  # GDAL has kept the damaged block, and would not warn of it again
+                    handle.dataset.close()
                 _borrowed -= 1
-                _lock.notify_all()
+                lock.notify_all()
 
     def close_idle(self) -> None:
         while self._idle:
@@ -84,45 +96,25 @@ class Handles:
             self._idle.pop(0).dataset.close()
 
 
-def open_dataset(path: Path) -> rasterio.DatasetReader:
-    """Open a raster without its overviews. The caller checks its georeference, and closes it."""
-    with _lock, warnings.catch_warnings():  # which is not safe in two threads at once
-        warnings.simplefilter("ignore", NotGeoreferencedWarning)
-        return rasterio.open(path, OVERVIEW_LEVEL="NONE")
-
-
-@contextmanager
-def open_tiff(path: Path) -> Iterator[tifffile.TiffFile]:
-    """Open a TIFF to see where its blocks lie, without tifffile's log messages about tags that only GDAL needs."""
-
-    def is_shown(record: logging.LogRecord) -> bool:
-        return False
-
-    logger = logging.getLogger("tifffile")
-    try:
-        logger.addFilter(is_shown)
-        with tifffile.TiffFile(path) as file:
-            yield file
-    finally:
-        logger.removeFilter(is_shown)
-
-
 def _open(owner: object, path: Path) -> Handle:
     dataset = open_dataset(path)
     if not dataset.count:
-        raise SceneError(f"{path}: the file has no raster bands")
+        with dataset:
+            layers = dataset.subdatasets
+        advice = f"; it has {len(layers)} layers, so choose one: gdal_translate {layers[0]} scene.tif" if layers else ""
+        raise SceneError(f"{path}: the file has no raster bands of its own{advice}")
     height, width = dataset.block_shapes[0]
     pixel_bytes = dataset.count * np.dtype(dataset.dtypes[0].replace("_int16", "64")).itemsize
     return Handle(owner, dataset, (height, width), height * width * pixel_bytes)
 
 
-_lock = threading.Condition()
 _borrowed = 0
 _live: weakref.WeakSet[Handles] = weakref.WeakSet()
 
 
 def shared_handles() -> Handles:
-    with _lock:
+    """The one `Handles` of this process."""
+    with lock:
         handles = next(iter(_live), None) or Handles()
         _live.add(handles)
         return handles
@@ -130,11 +122,11 @@ def shared_handles() -> Handles:
 
 def _before_fork() -> None:
     """A child would share each open file's offset with us, and any lock that a reading thread holds."""
-    _lock.acquire()
-    _lock.wait_for(lambda: not _borrowed)
+    lock.acquire()
+    lock.wait_for(lambda: not _borrowed)
     for handles in _live:
         handles.close_idle()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_parent=_lock.release, after_in_child=_lock.release)
+    os.register_at_fork(before=_before_fork, after_in_parent=lock.release, after_in_child=lock.release)

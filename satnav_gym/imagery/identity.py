@@ -8,6 +8,7 @@ import hashlib
 import json
 import math
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,13 +19,18 @@ from rasterio.enums import ColorInterp
 from rasterio.errors import RasterioError
 
 from satnav_gym.errors import MissingFileError, SceneError
-from satnav_gym.imagery.handles import open_dataset, open_tiff
+from satnav_gym.imagery.bands import colour_bands, tagged_bands
+from satnav_gym.imagery.georeference import crs_of
+from satnav_gym.imagery.listing import NOT_PIXELS, is_tile_folder, tile_files
+from satnav_gym.imagery.opening import open_dataset, open_tiff
+from satnav_gym.imagery.source import SceneLike, SceneSource, as_source
 from satnav_gym.imagery.vrt import parse_vrt, vrt_sources
 
 _HASHED_WHOLE_BYTES = 32 * 2**20
 _SAMPLE_BYTES = 8 * 2**20
 _MAX_STEP = 128
 _PIECE_BYTES = 32 * 2**10
+_SINGLE_FILE_DRIVERS = ("GTiff", "JP2OpenJPEG", "JPEG", "PNG")
 
 
 class _StoredPixels(NamedTuple):
@@ -52,38 +58,44 @@ class _StoredPixels(NamedTuple):
         ]
 
 
-def scene_digest(path: str | os.PathLike[str]) -> str:
+def scene_digest(scene: SceneLike) -> str:
     """A digest that changes when a scene's pixels or georeference change.
 
-    It covers a VRT's sources, to any depth, and world files and masks. It does not depend on a file's name, folder
-    or dates, nor on the overviews or metadata of a TIFF or a VRT. Saving the same pixels in another layout or with
-    another compression changes it.
+    It covers the tiles of a folder, a VRT's sources to any depth, world files, masks, and the scene's settings. It
+    does not depend on a file's name, folder or dates, nor on the overviews or metadata of a TIFF or a VRT. Saving the
+    same pixels in another layout or with another compression changes it.
 
     Up to 32 MiB of stored pixels are hashed whole, and a larger scene is sampled. From an uncompressed TIFF, whole
     rows are taken, at most 128 rows apart, so an edit that is fewer rows high can be missed. From a compressed TIFF,
     the size of every block is taken, which almost any edit changes. From that and from any other format, 32 KiB of
-    every 4 MiB or less are also taken. A VRT's source that is not a file on disk counts by its name alone.
+    every 4 MiB or less are also taken. A VRT's source that is not on this machine counts by its name alone.
 
     Args:
-        path: The scene's file. One that is damaged also has a digest.
+        scene: A raster file, a folder of tiles, or a `SceneSource`. A damaged file also has a digest.
 
     Returns:
         64 hexadecimal digits.
 
     Raises:
         MissingFileError: There is no such file.
-        SceneError: The system cannot read the file, or one of its sources.
+        SceneError: The system cannot read one of the files, the folder has no raster, or the CRS setting is wrong.
     """
-    path, contents = Path(path), _Contents()
-    if not path.is_file():
-        raise MissingFileError(f"{path}: no such scene file")
+    source, contents = as_source(scene), _Contents()
+    path = source.path
+    if not path.exists():
+        raise MissingFileError(f"{path}: no such scene file or folder")
     try:
-        contents.add(path)
+        for file in tile_files(path) if is_tile_folder(path) else [path]:
+            contents.add(replace(source, path=file))
+        if source != SceneSource(path):
+            contents.descriptions.append([source.bands, _rounded(source.nodata), source.crs])
         digest = hashlib.sha256(json.dumps(contents.descriptions).encode())
         total_bytes = sum(int(stored.sizes.sum()) for stored in contents.pixels)
         step = 1 if total_bytes <= _HASHED_WHOLE_BYTES else min(math.ceil(total_bytes / _SAMPLE_BYTES), _MAX_STEP)
         for stored in contents.pixels:
             digest.update(_digest_sample(stored, step))
+    except SceneError:
+        raise
     except OSError as error:
         raise SceneError(f"{error.filename or path}: cannot be read: {error.strerror}") from None
     return digest.hexdigest()
@@ -97,8 +109,9 @@ class _Contents:
         self.pixels: list[_StoredPixels] = []
         self._numbers: dict[Path, int] = {}
 
-    def add(self, path: Path) -> int:
+    def add(self, scene: SceneSource) -> int:
         """Add a file, and the files that it refers to. Returns a number that stands for its name."""
+        path = scene.path
         if (real_path := path.resolve()) in self._numbers:
             return self._numbers[real_path]
         number = self._numbers[real_path] = len(self._numbers)
@@ -106,13 +119,16 @@ class _Contents:
             for element, source in vrt_sources(path, root):
                 element.attrib.clear()
                 if source.is_file():
-                    element.text = str(self.add(source))
-                elif not str(element.text).startswith("/vsi"):  # which is how GDAL names a URL or a part of an archive
+                    member = str(element.text).rpartition(source.name)[2]  # empty unless the source is an archive
+                    element.text = f"{self.add(SceneSource(source))}{member}"
+                elif not str(element.text).startswith("/vsi"):  # which is how GDAL names a URL
                     element.text = source.name
             self.descriptions.append([(e.tag, sorted(e.items()), (e.text or "").strip(), len(e)) for e in root.iter()])
         else:
-            self.descriptions.append(_header(path))
-            self._add_pixels(path)
+            header, files = _header(scene)
+            self.descriptions.append(header)
+            for file in files:
+                self._add_pixels(file)
         if (mask := path.with_name(f"{path.name}.msk")).is_file():
             self._add_pixels(mask)
         return number
@@ -125,26 +141,37 @@ class _Contents:
                 self.pixels += [_tiff_pixels(path, page) for page in pages]
                 self.descriptions += [_tiff_layout(page) for page in pages]
         except Exception:  # it is another format, or is damaged, for which tifffile has errors of many types
-            self.pixels.append(_StoredPixels.of_bytes(path, np.array([0]), np.array([path.stat().st_size])))
+            self.descriptions.append(size := path.stat().st_size)
+            self.pixels.append(_StoredPixels.of_bytes(path, np.array([0]), np.array([size])))
 
 
-def _header(path: Path) -> list[Any] | None:
-    """The georeference and the meaning of the bands, wherever GDAL finds them: in the file, or beside it."""
+def _header(scene: SceneSource) -> tuple[list[Any] | None, list[Path]]:
+    """The georeference and the meaning of the bands, wherever GDAL finds them, and the files that hold the pixels."""
+    path = scene.path
+    files = sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
     try:
-        with open_dataset(path) as dataset:
-            has_palette = dataset.colorinterp[:1] == (ColorInterp.palette,)
-            return [
+        with open_dataset(path) as dataset, rasterio.Env():
+            has_palette, crs = dataset.colorinterp[:1] == (ColorInterp.palette,), crs_of(scene, dataset)
+            header = [
                 dataset.shape,
                 dataset.dtypes,
                 [_rounded(term) for term in dataset.transform[:6]],
-                _crs_name(dataset.crs) if dataset.crs else None,
+                _crs_name(crs) if crs else None,
                 [_rounded(value) for value in dataset.nodatavals],
                 # GDAL's versions disagree on whether other bands are grey, undefined or infrared.
                 [kind.name if kind.name in ("red", "green", "blue", "alpha") else "" for kind in dataset.colorinterp],
                 sorted(dataset.colormap(1).items()) if has_palette else None,
             ]
+            if dataset.count and (bands := colour_bands(dataset)) != tagged_bands(dataset):
+                header.append(bands)
+            if nodata_values := dataset.tags().get("NODATA_VALUES"):
+                header.append(nodata_values)
+            if dataset.driver not in _SINGLE_FILE_DRIVERS and not path.is_dir():
+                others = (Path(name) for name in dataset.files if Path(name) != path)
+                files += [file for file in others if file.suffix.lower() not in NOT_PIXELS and file.is_file()]
+            return header, files
     except RasterioError:
-        return None
+        return None, files
 
 
 def _crs_name(crs: rasterio.CRS) -> Any:

@@ -7,17 +7,15 @@ fitted to PROJ once, takes the camera to the raster's own pixels instead.
 import math
 
 import numpy as np
-import pyproj
 from numpy.polynomial import polynomial
 from rasterio.crs import CRS
 
 from satnav_gym._runtime.compiling import Record, compiled_no_alloc
 from satnav_gym.errors import SceneError
 from satnav_gym.geo import MERCATOR_RADIUS_M
+from satnav_gym.imagery.projection import MAX_DEGREE, fit_polynomial, pixel_lattice, reproject_points, to_crs_units
 from satnav_gym.imagery.raster import Raster
 
-_MAX_DEGREE = 7
-_WANTED_ERROR_PX, _MAX_ERROR_PX = 0.002, 1.0
 _WORLD_EDGE_MERC = math.pi * MERCATOR_RADIUS_M
 
 PLACEMENT = np.dtype(
@@ -28,16 +26,21 @@ PLACEMENT = np.dtype(
         ("half_height_merc", "f8"),
         ("degree", "i8"),
         # Of the raster's column and of its row, by powers of x and y as they go from -1 to 1 across the box.
-        ("terms", "f8", (2, _MAX_DEGREE + 1, _MAX_DEGREE + 1)),
+        ("terms", "f8", (2, MAX_DEGREE + 1, MAX_DEGREE + 1)),
     ]
 )
 
 
 class Placement:
+    """The mapping from Mercator metres to a raster's pixels.
+
+    Raises:
+        SceneError: The raster lies beyond Web Mercator's limits, crosses the antimeridian, or has an unusable CRS.
+    """
+
     def __init__(self, raster: Raster) -> None:
         a, b, _, d, e, _ = raster.transform[:6]
-        is_mercator, fractions = raster.crs == CRS.from_epsg(3857), np.linspace(0, 1, 25)
-        pixels = np.array(np.meshgrid(fractions * raster.width, fractions * raster.height)).reshape(2, -1)
+        is_mercator, pixels = raster.crs == CRS.from_epsg(3857), pixel_lattice(raster.width, raster.height)
         points_merc = _to_mercator(raster, pixels, is_mercator)
         low, high = points_merc.min(axis=1), points_merc.max(axis=1)
         self.is_rectangle = is_mercator and (b == d == 0 or a == e == 0)
@@ -45,11 +48,11 @@ class Placement:
         self.bounds_merc: tuple[float, ...] = (*low.tolist(), *high.tolist())
         """West, south, east and north."""
         self._middle, self._half = (low + high) / 2, (high - low) / 2
-        self._terms = _fit(raster, (points_merc.T - self._middle) / self._half, pixels.T)
+        self._terms = fit_polynomial(raster.path, (points_merc.T - self._middle) / self._half, pixels.T)
 
         self.record = np.zeros(1, PLACEMENT)[0]
-        """For compiled code."""
-        padding = _MAX_DEGREE + 1 - len(self._terms[0])
+        """The same mapping as one `PLACEMENT`, for compiled code."""
+        padding = MAX_DEGREE + 1 - len(self._terms[0])
         for name, value in zip(
             PLACEMENT.names or (), (*self._middle, *self._half, len(self._terms[0]) - 1), strict=False
         ):
@@ -59,8 +62,8 @@ class Placement:
         """The size of a pixel along its finer axis, in the middle."""
 
     def pixels_at(self, xs_merc: np.ndarray, ys_merc: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The raster's columns and rows, of shape (ys, xs), where these lines cross. Its corner is (0, 0)."""
-        # Far outside its box a polynomial means nothing, and just outside will do.
+        """The raster's column and row at every pair of an x and a y, each of shape (ys, xs). Its corner is (0, 0)."""
+        # The polynomial is meaningless far outside its box, so such points are moved to just outside it.
         xs, ys = (
             ((values - self._middle[axis]) / self._half[axis]).clip(-1.1, 1.1)
             for axis, values in enumerate((xs_merc, ys_merc))
@@ -83,27 +86,11 @@ def linearise(placement: Record, axis: int, x_merc: float, y_merc: float) -> tup
 
 
 def _to_mercator(raster: Raster, pixels: np.ndarray, is_mercator: bool) -> np.ndarray:
-    matrix = np.reshape(raster.transform[:6], (2, 3))
-    points = matrix[:, :2] @ pixels + matrix[:, 2:]
+    points = to_crs_units(raster.transform, pixels)
     if not is_mercator:
-        try:
-            points = np.array(pyproj.Transformer.from_crs(raster.crs.to_wkt(), 3857, always_xy=True).transform(*points))
-        except pyproj.exceptions.ProjError as error:
-            raise SceneError(f"{raster.path}: its CRS cannot be placed on the Earth: {error}") from None
+        points = reproject_points(raster.path, points, raster.crs, CRS.from_epsg(3857))
     if not (np.isfinite(points).all() and (np.abs(points[1]) <= _WORLD_EDGE_MERC).all()):
         raise SceneError(f"{raster.path}: lies beyond Web Mercator's 85 degrees of latitude; is its CRS right?")
     if np.ptp(points[0]) > _WORLD_EDGE_MERC or np.abs(points[0]).max() > _WORLD_EDGE_MERC + 1:
         raise SceneError(f"{raster.path}: crosses the antimeridian; cut it at longitude 180")
     return points
-
-
-def _fit(raster: Raster, points: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    """The terms of the lowest degree that will do."""
-    for degree in range(1, _MAX_DEGREE + 1):
-        powers = polynomial.polyvander2d(points[:, 0], points[:, 1], (degree, degree))
-        terms = np.linalg.lstsq(powers, pixels, rcond=None)[0]
-        if (error_px := np.abs(powers @ terms - pixels).max()) <= _WANTED_ERROR_PX:
-            break
-    if error_px > _MAX_ERROR_PX:
-        raise SceneError(f"{raster.path}: covers too much of the Earth for its CRS; cut it, or warp it to EPSG:3857")
-    return terms.T.reshape(2, degree + 1, degree + 1)

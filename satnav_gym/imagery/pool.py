@@ -5,8 +5,8 @@ import multiprocessing
 import os
 import threading
 import weakref
+from dataclasses import replace
 from operator import attrgetter
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from satnav_gym.imagery import tiles
 from satnav_gym.imagery.filling import Place, plan_reads
 from satnav_gym.imagery.memory import Reserve
 from satnav_gym.imagery.scene import Scene
+from satnav_gym.imagery.source import SceneSource
 
 DEFAULT_CACHE_MB = 1024
 WORKER_CACHE_MB = 256
@@ -44,7 +45,7 @@ class TilePool:
 
     def __init__(self) -> None:
         self._budgets_mb: weakref.WeakKeyDictionary[object, float | None] = weakref.WeakKeyDictionary()
-        self._scenes: dict[tuple[Path, int, int], tuple[Scene, int]] = {}
+        self._scenes: dict[SceneSource, tuple[Scene, int]] = {}
         self._levels: list[_Level] = []
         self.directory = np.empty(0, np.int32)
         self.clock = 0
@@ -64,13 +65,12 @@ class TilePool:
         with lock:
             self._budgets_mb.pop(user, None)
 
-    def open(self, path: Path) -> tuple[Scene, int]:
+    def open(self, source: SceneSource) -> tuple[Scene, int]:
         """A scene, and the number of its first tile. A file that has been rewritten is a new scene."""
-        status = path.stat()
-        key = (path.resolve(), status.st_mtime_ns, status.st_size)
+        key = replace(source, path=source.path.resolve())
         with lock:
-            if key not in self._scenes:
-                self._scenes[key] = self._number_tiles(Scene(path))
+            if key not in self._scenes or self._scenes[key][0].has_changed():
+                self._scenes[key] = self._number_tiles(Scene(source))
             return self._scenes[key]
 
     def tick(self) -> int:

@@ -1,7 +1,5 @@
 """A raster that has a place on the Earth, at any level of its pyramid."""
 
-from pathlib import Path
-
 import numpy as np
 
 from satnav_gym._runtime.compiling import compiled, compiled_without_gil
@@ -9,19 +7,35 @@ from satnav_gym.imagery.coverage import Coverage
 from satnav_gym.imagery.grid import Grid
 from satnav_gym.imagery.placement import Placement
 from satnav_gym.imagery.raster import Raster
+from satnav_gym.imagery.source import SceneLike, as_source
 from satnav_gym.imagery.window import Window
 
 _READ_WIDTH_PX, _READ_HEIGHT_PX = 2048, 256  # bounds the memory that a coarse level takes to build
 
 
 class Scene:
-    """Level `n` averages boxes of 2**n pixels a side, counted from the raster's first row and column."""
+    """A scene's pixels, its place on the Mercator plane, and where it has imagery.
 
-    def __init__(self, path: Path) -> None:
-        self.raster = Raster(path)
+    Level `n` of its pyramid averages boxes of 2**n pixels a side, counted from the raster's first row and column.
+
+    Args:
+        scene: A raster file, a folder of adjoining tiles, or a `SceneSource` that adds settings to one of these.
+
+    Raises:
+        MissingFileError: There is no such file or folder.
+        SceneError: It cannot be read as georeferenced imagery.
+    """
+
+    def __init__(self, scene: SceneLike) -> None:
+        self.source = as_source(scene)
+        self.raster = Raster(self.source)
         self.placement = Placement(self.raster)
         is_whole = self.placement.is_rectangle and not self.raster.may_have_gaps
         self.coverage = None if is_whole else Coverage(self.raster, self.placement)
+
+    def has_changed(self) -> bool:
+        """Whether any of the scene's files has changed on disk since it was opened."""
+        return self.raster.has_changed()
 
     @property
     def grid(self) -> Grid:

@@ -13,7 +13,7 @@ from numba import types
 
 from satnav_gym._runtime.compiling import compiled_without_gil
 from satnav_gym.errors import SceneError
-from satnav_gym.imagery.handles import open_tiff
+from satnav_gym.imagery.opening import open_tiff
 from satnav_gym.imagery.window import Window
 
 _PLAIN_COLOURS = (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.PALETTE)
@@ -21,7 +21,7 @@ _pread = types.ExternalFunction("pread", types.intp(types.int32, types.intp, typ
 
 
 class Strips:
-    """Holds no open file, so it is safe in any thread or process."""
+    """Where each row of such a TIFF lies. It holds no open file, so it is safe in any thread or process."""
 
     def __init__(self, path: Path, page: tifffile.TiffPage) -> None:
         self._path, self._dtype = path, np.dtype(page.dtype).newbyteorder(page.parent.byteorder)
@@ -37,14 +37,18 @@ class Strips:
         with open_tiff(path) as file:
             page = file.pages.first
             is_plain = (
-                page.photometric in _PLAIN_COLOURS and page.dtype and page.bitspersample == 8 * page.dtype.itemsize
+                page.photometric in _PLAIN_COLOURS
+                and page.compression == tifffile.COMPRESSION.NONE
+                and page.fillorder == tifffile.FILLORDER.MSB2LSB  # otherwise the bits of each byte are reversed
+                and page.dtype
+                and page.bitspersample == 8 * page.dtype.itemsize
             )
             is_whole = not page.is_tiled and all(page.dataoffsets)  # a sparse file leaves strips out
             return Strips(path, page) if is_plain and is_whole and hasattr(os, "pread") else None
 
     def read(self, bands: list[int], window: Window, out: np.ndarray, row_step: int = 1) -> None:
-        """Fill `out`, of shape (rows, columns, bands), from the middle one of every `row_step` rows."""
-        rows = slice(window.top + row_step // 2, window.bottom, row_step)
+        """Fill `out`, of shape (rows, columns, bands), from every `row_step`-th row of the window."""
+        rows = slice(window.top, window.bottom, row_step)
         if self._samples == 1:
             parts = [(band - 1, [0], out[..., index : index + 1]) for index, band in enumerate(bands)]
         else:

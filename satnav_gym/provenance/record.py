@@ -217,11 +217,10 @@ def _targets(config: Any) -> Iterator[Any]:
 def _scene_digests(
     config: Config | None, scenes_dir: str | os.PathLike[str] | None, scene_ids: Collection[str]
 ) -> Iterator[tuple[str, str]]:
-    if scenes_dir is not None:
-        scenes = SceneFolder(scenes_dir)
-        for scene_id in sorted(scene_ids):
-            with suppress(MissingFileError, SceneError):  # its episodes get that error
-                yield scene_id, scene_digest(scenes.find(scene_id))
+    scenes = SceneFolder(scenes_dir, config.dataset.scenes if config else None)
+    for scene_id in sorted(scene_ids):
+        with suppress(MissingFileError, SceneError):  # its episodes get that error
+            yield scene_id, scene_digest(scenes.find(scene_id))
 
 
 def _source_differences(stored: Mapping[str, str], current: Mapping[str, str]) -> Iterator[str]:

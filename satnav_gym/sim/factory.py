@@ -7,6 +7,7 @@ import numpy as np
 
 from satnav_gym.config import Config, load_config
 from satnav_gym.config.targets import build_target
+from satnav_gym.episodes.scene_files import SceneFolder
 from satnav_gym.errors import ConfigError
 from satnav_gym.sim.backend import Backend
 from satnav_gym.sim.external import ExternalBackend, import_simulator_class
@@ -19,7 +20,10 @@ def make_backend(
     folder = None if scenes_dir is None else os.fspath(scenes_dir)
     if config.simulator.backend:
         arguments = (config.simulator, folder, num_agents, num_threads)
-        return _checked(build_target("SIMULATOR.BACKEND", config.simulator.backend, *arguments), num_agents)
+        backend = build_target("SIMULATOR.BACKEND", config.simulator.backend, *arguments)
+        if isinstance(backend, SatSim):
+            backend.scene_folder = SceneFolder(scenes_dir, config.dataset.scenes)
+        return _checked(backend, num_agents)
     if config.simulator.class_path:
         kind, sensor = import_simulator_class(config.simulator.class_path), config.simulator.rgb_sensor
         simulators = [kind(load_config(config), folder) for _ in range(num_agents)]
@@ -30,9 +34,11 @@ def make_backend(
 def make_satsim(
     config: Config, scenes_dir: str | os.PathLike[str] | None, num_agents: int = 1, num_threads: int = 1
 ) -> SatSim:
-    if scenes_dir is None:
+    if scenes_dir is None and not any(scene.path for scene in config.dataset.scenes.values()):
         raise ConfigError("DATASET.SCENES_DIR must name the folder that holds the scenes of your episodes")
-    return SatSim(config.simulator, scenes_dir, num_agents, num_threads)
+    simulator = SatSim(config.simulator, scenes_dir, num_agents, num_threads)
+    simulator.scene_folder = SceneFolder(scenes_dir, config.dataset.scenes)
+    return simulator
 
 
 def _checked(backend: Any, num_agents: int) -> Backend:

@@ -33,7 +33,11 @@ class SatSim:
     """The built-in `Backend`. A pose is held as longitude and latitude, so a reported pose replays exactly."""
 
     def __init__(
-        self, config: schema.Simulator, scenes_dir: str | os.PathLike[str], num_agents: int = 1, num_threads: int = 1
+        self,
+        config: schema.Simulator,
+        scenes_dir: str | os.PathLike[str] | None,
+        num_agents: int = 1,
+        num_threads: int = 1,
     ) -> None:
         self.camera = Camera.of(config.rgb_sensor)
         self.poses = np.zeros((num_agents, 4))
@@ -42,7 +46,7 @@ class SatSim:
         self.scene_ids = [""] * num_agents
         self._motion = (config.forward_step_size, config.turn_angle)
         self._reach = self.camera.reach_per_altitude
-        self._folder = SceneFolder(scenes_dir)
+        self.scene_folder = SceneFolder(scenes_dir)
         self._renderer = Renderer(self.camera, num_agents, config.cache_mb, num_threads)
         self._open_scenes: dict[str, _OpenScene] = {}
         self._scenes = np.zeros(num_agents, SCENE)
@@ -117,7 +121,7 @@ class SatSim:
 
     def _open(self, scene_id: str) -> _OpenScene:
         if scene_id not in self._open_scenes:
-            scene, first_tile = self._renderer.pool.open(self._folder.find(scene_id))
+            scene, first_tile = self._renderer.pool.open(self.scene_folder.find(scene_id))
             size = (scene.raster.width, scene.raster.height)
             record = np.array([(scene.placement.record.item(), *size, first_tile, scene.coverage is not None)], SCENE)
             self._open_scenes[scene_id] = _OpenScene(scene, record)

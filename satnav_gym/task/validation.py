@@ -1,12 +1,9 @@
 """Everything that is wrong with a dataset, found without rendering a frame."""
 
-import glob
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
@@ -14,7 +11,8 @@ import numpy as np
 
 from satnav_gym.config import Config, ConfigSource, read_config, schema
 from satnav_gym.episodes import SatNavDataset, VLNEpisode
-from satnav_gym.episodes.dataset import BUNDLED_SPLITS, require_episodes
+from satnav_gym.episodes.dataset import require_episodes
+from satnav_gym.episodes.splits import find_splits
 from satnav_gym.errors import EpisodeError, MissingFileError, SceneError
 from satnav_gym.sim.backend import swap_hint
 from satnav_gym.task.runner import NOT_NAVIGABLE, EpisodeRunner
@@ -45,7 +43,7 @@ def validate(
 ) -> Findings:
     """Check these splits or, by default, every split that `DATASET.DATA_PATH` can name."""
     settings, findings = read_config(config), Findings()
-    for split in _find_splits(settings.dataset) if splits is None else splits:
+    for split in _splits_to_check(settings.dataset) if splits is None else splits:
         try:
             dataset = SatNavDataset(
                 msgspec.structs.replace(settings.dataset, split=split),
@@ -68,18 +66,13 @@ def validate(
     return findings
 
 
-def _find_splits(section: schema.Dataset) -> list[str | None]:
+def _splits_to_check(section: schema.Dataset) -> list[str | None]:
     if section.data_path is None:
-        return list(BUNDLED_SPLITS) if section.scenes_dir is None else [None]
-    first, *rest = str(Path(section.data_path).expanduser().absolute()).split("{split}")
-    if not rest:
-        return [section.split]
-    pattern = re.escape(first) + "([^/]+)" + r"\1".join(map(re.escape, rest))
-    paths = sorted(glob.glob("*".join(map(glob.escape, (first, *rest)))))  # noqa: PTH207
-    found = [match[1] for path in paths if (match := re.fullmatch(pattern, path))]
-    if section.split:
-        return list(dict.fromkeys([section.split, *found]))
-    return [*found] or ["*"]  # which no file has, and so is reported
+        return [*find_splits(section)] if section.scenes_dir is None else [None]
+    found: list[str | None] = [*find_splits(section)]
+    if "{split}" not in section.data_path:
+        return found or [section.split]
+    return list(dict.fromkeys(filter(None, [section.split, *found]))) or ["*"]  # which no file has, and so is reported
 
 
 def _check_dataset(config: Config, dataset: SatNavDataset) -> Iterator[tuple[VLNEpisode, list[Problem]]]:

@@ -10,8 +10,8 @@ import msgspec
 from satnav_gym.actions import STOP, action_id
 from satnav_gym.config import Config, ConfigSource, read_config, schema
 from satnav_gym.episodes import SatNavDataset
-from satnav_gym.episodes.dataset import BUNDLED_SPLITS
 from satnav_gym.episodes.episode import bare_scene_id
+from satnav_gym.episodes.splits import BUNDLED_SPLITS
 from satnav_gym.errors import ActionError, EpisodeError, OutputError
 from satnav_gym.evaluation import results
 from satnav_gym.provenance import read_provenance

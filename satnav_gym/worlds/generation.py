@@ -14,7 +14,7 @@ from satnav_gym.config import Config, ConfigSource, plain, read_config
 from satnav_gym.config.schema import RgbSensor
 from satnav_gym.episodes.episode import bare_scene_id
 from satnav_gym.episodes.parsing import MAX_ALTITUDE_M
-from satnav_gym.episodes.scene_files import SCENE_SUFFIXES, SceneFolder
+from satnav_gym.episodes.scene_files import SceneFolder
 from satnav_gym.errors import ConfigError, EpisodeError, MissingFileError
 from satnav_gym.worlds import output
 from satnav_gym.worlds.dataset_folder import SCENES, new_dataset, new_file
@@ -144,13 +144,11 @@ def _over_scene(
 
 def _scene_id(scene: Path) -> str:
     """The name by which an episode finds this very file."""
-    if not scene.is_file():
+    if not scene.exists():
         raise MissingFileError(f"{scene}: no such scene file")
-    if scene.suffix.lower() not in SCENE_SUFFIXES:
-        raise ConfigError(f"{scene}: a scene is a {', '.join(SCENE_SUFFIXES)} file")
     folder = SceneFolder(scene.parent)
     for name in (scene.stem, scene.name):
-        if (found := folder.get(bare_scene_id(name))) and found.samefile(scene):
+        if (found := folder.get(bare_scene_id(name))) and found.path.samefile(scene):
             return name
     raise ConfigError(
         f"{scene}: an episode cannot name this file, as another TIFF beside it has the same stem, "

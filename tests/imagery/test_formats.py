@@ -15,19 +15,11 @@ from satnav_gym.errors import NotNavigableError, SceneError
 from satnav_gym.imagery.raster import Raster
 from satnav_gym.imagery.scene import Scene
 from satnav_gym.imagery.window import Window
-from tests.support.pictures import float_warp, psnr, satsim, shoot, write_mosaic
+from tests.support.pictures import float_warp, psnr, read_all, satsim, shoot, write_mosaic
 from tests.support.world import noise, write_raster
 
 UTM = "EPSG:32633"
 RGB = ["red", "green", "blue"]
-
-
-def read_all(path):
-    raster = Raster(path)
-    raster.read_rgb(
-        Window(0, 0, raster.width, raster.height), out := np.empty((raster.height, raster.width, 3), np.uint8)
-    )
-    return out
 
 
 def middle(path):

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from satnav_gym.errors import SceneError
 from satnav_gym.imagery import handles
+from satnav_gym.imagery.changes import FileWatch
 from satnav_gym.imagery.raster import Raster
 from satnav_gym.imagery.tiles import TILE_BYTES
 from tests.support.pictures import satsim, shoot
@@ -180,7 +181,8 @@ def test_a_rewritten_scene_is_read_afresh(world, closing):
 
 
 @pytest.mark.parametrize("profile", [{}, {"compress": "deflate", "tiled": True}])
-def test_a_scene_cut_short_in_flight_raises_and_leaves_no_half_read_tile(world, closing, profile):
+def test_a_scene_cut_short_in_flight_raises_and_leaves_no_half_read_tile(world, closing, monkeypatch, profile):
+    monkeypatch.setattr(FileWatch, "require_unchanged", lambda *_: None)  # as if the disk had failed for a moment
     path, pose = world.scene(pixels=noise(800, 800), **profile), [[*world.at(0, -300), 0]]
     expected, whole = render_alone(world.folder, pose), path.read_bytes()
     simulator = closing(satsim(world.folder, 96))

@@ -9,6 +9,8 @@ from affine import Affine
 from skimage.transform import downscale_local_mean, warp
 
 from satnav_gym.config import read_config
+from satnav_gym.imagery.raster import Raster
+from satnav_gym.imagery.window import Window
 from satnav_gym.sim.satsim import SatSim
 from tests.support.world import MERCATOR, write_raster
 
@@ -26,6 +28,23 @@ def shoot(simulator, poses, scenes="town"):
     frames = np.zeros((len(simulator.poses), *simulator.frame_shape), np.uint8)
     simulator.render(np.arange(len(poses)), frames)
     return frames[: len(poses)]
+
+
+def read_all(scene):
+    """All of a scene's pixels, as the package reads them."""
+    raster = Raster(scene)
+    out = np.empty((raster.height, raster.width, 3), np.uint8)
+    raster.read_rgb(Window(0, 0, raster.width, raster.height), out)
+    return out
+
+
+def write_tiles(world, pixels, windows, name="town", suffix="tif", crs="EPSG:3857", **profile):
+    """A folder of these parts of a picture, each in its place."""
+    (folder := world.folder / name).mkdir()
+    for number, window in enumerate(windows):
+        transform = world.transform(pixels, 1, crs) @ Affine.translation(window.left, window.top)
+        write_raster(folder / f"{number}.{suffix}", pixels[window.slices()], transform, crs, **profile)
+    return folder
 
 
 def write_mosaic(world, name, pixels, lefts, width):

@@ -11,7 +11,7 @@ import msgspec
 from satnav_gym.config import Config
 from satnav_gym.episodes import SatNavDataset
 from satnav_gym.episodes.dataset import require_episodes, scenes_dir_of
-from satnav_gym.episodes.scene_files import SCENE_SUFFIXES
+from satnav_gym.episodes.scene_files import SceneFolder
 from satnav_gym.errors import EpisodeError, LifecycleError, MissingFileError
 from satnav_gym.sim.factory import make_backend, make_satsim
 from satnav_gym.viz.pilot import Pilot
@@ -39,8 +39,7 @@ class Hangar:
         self.flights: OrderedDict[str, Flight] = OrderedDict()  # least recently used first
         # The pool of imagery lives while any backend does, so it stays warm from one flight to the next.
         self._keeper = make_backend(config, self._scenes_dir)
-        files = self._scenes_dir.iterdir() if self._scenes_dir and self._scenes_dir.is_dir() else ()
-        self._scenes = sorted({path.stem for path in files if path.suffix.lower() in SCENE_SUFFIXES})
+        self._scenes = SceneFolder(self._scenes_dir, config.dataset.scenes).names()
         if config.simulator.type == "satsim" and not self._scenes:
             self._keeper.close()
             raise MissingFileError(f"DATASET.SCENES_DIR, {self._scenes_dir}, holds no scenes")
