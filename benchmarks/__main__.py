@@ -1,7 +1,17 @@
 import argparse
 import importlib
 
-SUITES = ("single_env", "vector_env", "commands", "layouts", "generation", "viewing", "entry_points", "process_policy")
+SUITES = (
+    "single_env",
+    "vector_env",
+    "commands",
+    "layouts",
+    "generation",
+    "viewing",
+    "entry_points",
+    "process_policy",
+    "serving",
+)
 
 parser = argparse.ArgumentParser(description="Scratch files go to $SATNAV_BENCH_DIR, or outputs/benchmarks.")
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)}; by default all")

@@ -1,6 +1,7 @@
 """Trains a baseline from scratch on new towns, and scores it over other towns. The last line printed is JSON.
 
 python -m benchmarks.learning cma --seed 1
+python -m benchmarks.learning vlm
 python -m benchmarks.learning --plot RUN [RUN ...]
 """
 
@@ -18,6 +19,7 @@ import torch
 from matplotlib.figure import Figure
 from omegaconf import OmegaConf
 
+from benchmarks import learning_vlm
 from examples import ppo
 from satnav_gym._runtime.threads import available_cores
 from satnav_gym.baselines import CheckpointPolicy
@@ -180,7 +182,7 @@ def plot(folders, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     job = parser.add_mutually_exclusive_group(required=True)
-    job.add_argument("model", nargs="?", choices=["cma", "seq2seq", "ppo"])
+    job.add_argument("model", nargs="?", choices=["cma", "seq2seq", "ppo", "vlm"])
     job.add_argument("--plot", nargs="+", type=Path, metavar="RUN", help="draw these runs' curves in docs/learning.png")
     parser.add_argument("--seed", type=int, default=1, help="of the towns and of the training")
     parser.add_argument("--minutes", type=float, default=15, help="of imitation")
@@ -188,6 +190,8 @@ def main():
     arguments = parser.parse_args()
     if arguments.plot:
         plot(arguments.plot, "docs/learning.png")
+    elif arguments.model == "vlm":
+        learning_vlm.memorise(arguments.seed, arguments.minutes)
     else:
         run(arguments.model, arguments.seed, arguments.minutes, arguments.steps)
 

@@ -71,6 +71,10 @@ class PolicyProcessError(SatNavError, RuntimeError):
     """The process of a `policy=process` adapter ended, or passed its timeout."""
 
 
+class RequestError(SatNavError, RuntimeError):
+    """A model's server works, but does not answer one request. That episode gets an error."""
+
+
 class OutOfMemoryError(SatNavError, MemoryError):
     """The system refused an allocation. The message names the setting that needs less."""
 

@@ -4,6 +4,7 @@ from satnav_gym.actions import Action
 from satnav_gym.evaluation.evaluator import Evaluator
 from satnav_gym.evaluation.plan import EpisodePlan, EvaluationConfig, build_episode_plan, episode_seed
 from satnav_gym.evaluation.policies.builtin import ExpertPolicy, RandomPolicy
+from satnav_gym.evaluation.policies.openai import OpenAIPolicy
 from satnav_gym.evaluation.policies.process import ProcessPolicy
 from satnav_gym.evaluation.policy import (
     BatchPolicy,
@@ -28,6 +29,7 @@ __all__ = [
     "EvaluationConfig",
     "Evaluator",
     "ExpertPolicy",
+    "OpenAIPolicy",
     "PolicyAdapter",
     "PolicyStep",
     "ProcessPolicy",

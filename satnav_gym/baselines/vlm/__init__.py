@@ -6,5 +6,6 @@ import_extra("peft", extra="train")
 
 from satnav_gym.baselines.vlm.encoding import ChatEncoder  # noqa: E402
 from satnav_gym.baselines.vlm.loading import load_model  # noqa: E402
+from satnav_gym.baselines.vlm.policy import TransformersPolicy  # noqa: E402
 
-__all__ = ["ChatEncoder", "load_model"]
+__all__ = ["ChatEncoder", "TransformersPolicy", "load_model"]

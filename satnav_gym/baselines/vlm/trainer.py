@@ -146,6 +146,9 @@ class FineTuner:
             processor_settings,
             settings.model.trust_remote_code,
         )
+        collate = partial(_collate, self.rows, ChatEncoder(processor))
+        collate([{"row": 0}])  # finds an unusable chat template, and compiles the renderer, before the clock starts
+        self.rows.close()  # each of the loader's processes opens the scenes for itself
         transformers.set_seed(settings.seed)
         model, optimiser = prepare_for_training(model, settings)
         if settings.model.lora_rank:  # so that a checkpoint finds its base from any working directory
@@ -156,7 +159,7 @@ class FineTuner:
             model,
             arguments,
             # The dataset holds row numbers alone, so a resumed run skips its past rows without rendering them.
-            data_collator=partial(_collate, self.rows, ChatEncoder(processor)),
+            data_collator=collate,
             train_dataset=datasets.Dataset.from_dict({"row": range(len(self.rows))}),
             processing_class=processor,
             callbacks=[self.monitor],
