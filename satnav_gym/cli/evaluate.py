@@ -59,7 +59,8 @@ def _evaluate(job: Job, options: Options, folder: Path) -> float | None:
     }
     choice = job.choices["policy"]
     is_chosen = policy.target.startswith("satnav_gym.") and not job.was_given("policy._target_")
-    shared["policy_id"] = options.policy_id or (choice if is_chosen else policy.target)
+    own_id = policy.kind.default_id(policy.config) if hasattr(policy.kind, "default_id") else None
+    shared["policy_id"] = options.policy_id or own_id or (choice if is_chosen else policy.target)
     config = EvaluationConfig(folder, dataset.split, policy_config=policy.config, label=job.label or None, **shared)
 
     def announce(episode_count: int) -> None:

@@ -6,13 +6,14 @@ import numpy as np
 from omegaconf import DictConfig
 from typing_extensions import Self
 
-from satnav_gym.actions import ACTION_NAMES, action_id
+from satnav_gym.actions import action_id
 from satnav_gym.compat.simulator import SatSimWrapper
 from satnav_gym.config import ConfigSource, load_config, read_config
 from satnav_gym.config.schema import radius_for
 from satnav_gym.episodes import SatNavDataset, VLNEpisode
 from satnav_gym.episodes.dataset import require_episodes, scenes_dir_of
 from satnav_gym.errors import LifecycleError
+from satnav_gym.evaluation.environments import AgentEnvironment
 from satnav_gym.sim.agent_view import AgentView
 from satnav_gym.sim.simulator import AgentState, Simulator
 from satnav_gym.task import EpisodeSetup, make_task
@@ -73,7 +74,8 @@ class Env:
             require_episodes(dataset)
         self.scenes_dir = scenes_dir_of(settings.dataset, dataset)
         self.task = make_task(settings, self.scenes_dir)
-        simulator = self.task.simulator(0)
+        self._agent = AgentEnvironment(self.task, 0)
+        simulator = self._agent.simulator
         self.simulator: Simulator = SatSimWrapper.around(simulator) if type(simulator) is AgentView else simulator
         self.current_episode: VLNEpisode | None = None
         self.last_step_info: dict[str, Any] | None = None
@@ -134,31 +136,17 @@ class Env:
         """
         self._actions[0] = action_id(action)
         self.task.step(self._actions)
-        episode = self.current_episode
-        assert episode is not None  # or the task would have refused
-        status = self.task.status(0)
-        stop_called, max_steps_reached = status.stop_called, status.max_steps_reached
-        done = bool(stop_called or max_steps_reached)
-        self.last_step_info = {
-            "metrics": self.task.metrics(0),
-            "episode_id": episode.episode_id,
-            "episode_key": episode.episode_key,
-            "scene_id": episode.scene_id,
-            "elapsed_steps": status.elapsed_steps,
-            "episode_over": done,
-            "stop_called": stop_called,
-            "max_steps_reached": max_steps_reached,
-            "termination_reason": "stop" if stop_called else "max_steps" if done else None,
-        }
-        return self.task.observations()[0], done, self.last_step_info
+        self.last_step_info = info = self._agent.last_step_info
+        assert info is not None  # a step has just been taken
+        return self.task.observations()[0], info["episode_over"], info
 
     def get_metrics(self) -> dict[str, Any]:
         """The current value of each measure in `TASK.MEASUREMENTS`, by its lower-case name. Empty before a reset."""
-        return {} if self.current_episode is None else self.task.metrics(0)
+        return {} if self.current_episode is None else self._agent.get_metrics()
 
     def expert_action(self) -> str:
         """The name of the action that the expert would take now. Asking changes nothing."""
-        return ACTION_NAMES[self.task.expert_action(0)]
+        return self._agent.expert_action()
 
     def sibling(self) -> "Env":
         """Another env with the same settings and dataset, to run another episode at the same time."""
@@ -193,12 +181,12 @@ class Env:
     @property
     def observation_space(self) -> dict[str, Any]:
         """A plain description of `rgb` and `instruction`. It is not a Gymnasium space."""
-        return {"rgb": {"shape": self.task.backend.frame_shape, "dtype": "uint8"}, "instruction": {"text": "str"}}
+        return self._agent.observation_space
 
     @property
     def action_space(self) -> dict[str, Any]:
         """The names of the allowed actions, under the key `actions`."""
-        return {"actions": list(self.settings.task.possible_actions)}
+        return self._agent.action_space
 
     @property
     def max_episode_steps(self) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 
 from satnav_gym import evaluation
 from satnav_gym.episodes import VLNEpisode, episode_key
-from satnav_gym.errors import ConfigError, EpisodeError, OutputError
+from satnav_gym.errors import EpisodeSelectionError, ResultError
 
 __all__ = [
     "EpisodePlan",
@@ -20,12 +20,6 @@ __all__ = [
     "episode_seed",
     "stable_episode_key",
 ]
-
-ResultError = OutputError
-
-
-class EpisodeSelectionError(ConfigError, EpisodeError):
-    """Two episodes have the same key, or the offset, limit or rank is out of range."""
 
 
 @dataclass(frozen=True)
@@ -73,10 +67,7 @@ def build_episode_plan(
     Raises:
         EpisodeSelectionError: Two episodes have the same key, or a number is out of range.
     """
-    try:
-        plan = evaluation.build_episode_plan(episodes, split, offset, limit, rank, world_size)
-    except (ConfigError, EpisodeError) as error:
-        raise EpisodeSelectionError(str(error)) from None
+    plan = evaluation.build_episode_plan(episodes, split, offset, limit, rank, world_size)
     selected = tuple(
         PlannedEpisode(episode, stable_episode_key(split or episode.split, episode), index)
         for index, episode in enumerate(plan.selected)

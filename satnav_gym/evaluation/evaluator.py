@@ -17,7 +17,8 @@ from satnav_gym.evaluation.environments import Environments, environments_for
 from satnav_gym.evaluation.fingerprint import fingerprint
 from satnav_gym.evaluation.plan import Assignment, EpisodePlan, EvaluationConfig, build_episode_plan
 from satnav_gym.evaluation.recorder import new_record, with_error
-from satnav_gym.evaluation.records import Record, ReplaySettings, without_paths
+from satnav_gym.evaluation.records import Record, without_paths
+from satnav_gym.evaluation.replay_settings import ReplaySettings
 from satnav_gym.evaluation.rollout import Rollout, count_slots
 from satnav_gym.evaluation.summary import Summary, aggregate, summarise
 from satnav_gym.evaluation.writing import IN_PROGRESS, RankWriter, writing
@@ -71,7 +72,9 @@ class Evaluator:
         with closing(Rollout(environments, self.policy, self.config)) as rollout:
             rollout.open()
             episodes = environments.episodes if episodes is None else episodes
-            return evaluate(episodes, environments, type(self.policy), self.config, lambda: rollout, self._on_progress)
+            own = self.policy.provenance_config() if hasattr(self.policy, "provenance_config") else {}
+            config = dataclasses.replace(self.config, policy_config={**self.config.policy_config, **own})
+            return evaluate(episodes, environments, type(self.policy), config, lambda: rollout, self._on_progress)
 
 
 def evaluate(

@@ -1,4 +1,7 @@
-"""The values that go into a record."""
+"""The values that go into a record.
+
+`policy=process` also loads this file in Python 3.9, where only NumPy is installed.
+"""
 
 import math
 import os
@@ -9,10 +12,8 @@ from enum import Enum
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 
-from satnav_gym.config import Config, read_config, schema
 from satnav_gym.sim.simulator import AgentState
 
 SCHEMA_VERSION = 1
@@ -32,35 +33,6 @@ _RELATIVE_PATH = re.compile(r"(?<![\w/.:-])(?:[\w.-]+/)+(?=[\w.-]+\.[A-Za-z]\w*)
 _URL = re.compile(r"(\b[a-z][a-z0-9+]+://\w\S*)")
 _URL_SECRETS = re.compile(r"(?<=://)[^/@]*@|\?[^'\")]*")
 _SECRET_VARIABLE = re.compile(r"(API_?KEY|ACCESS_KEY|TOKEN|SECRET|PASSWORD)$")
-
-
-class ReplaySettings(msgspec.Struct):
-    """What it takes to replay a run's actions. None of it is a path, or names code to run."""
-
-    max_episode_steps: schema.Count
-    forward_step_size: float
-    turn_angle: float
-    rgb_sensor: schema.RgbSensor
-    success_distance: schema.RadiusByType
-    start: schema.Start = schema.Start()
-
-    @staticmethod
-    def of(config: Config, max_steps: int | None = None) -> "ReplaySettings":
-        cap, simulator = config.environment.max_episode_steps, config.simulator
-        motion = (simulator.forward_step_size, simulator.turn_angle)
-        rest = (simulator.rgb_sensor, config.task.success_distance, config.environment.start)
-        return ReplaySettings(min(cap, max_steps or cap), *motion, *rest)
-
-    def applied_to(self, config: Config) -> Config:
-        overrides = {
-            "ENVIRONMENT.MAX_EPISODE_STEPS": self.max_episode_steps,
-            "ENVIRONMENT.START": msgspec.to_builtins(self.start),
-            "SIMULATOR.FORWARD_STEP_SIZE": self.forward_step_size,
-            "SIMULATOR.TURN_ANGLE": self.turn_angle,
-            "SIMULATOR.RGB_SENSOR": msgspec.to_builtins(self.rgb_sensor),
-            "TASK.SUCCESS_DISTANCE": self.success_distance,
-        }
-        return read_config(config, overrides)
 
 
 def without_paths(text: str) -> str:
@@ -131,8 +103,8 @@ def _converted(value: Any, parents: tuple[int, ...]) -> Any:
                 name += "'"
             copy[name] = recordable(item, parents)
         return copy
-    if isinstance(value, list | tuple | set | frozenset):
-        items = value if isinstance(value, list | tuple) else sorted(value, key=repr)
+    if isinstance(value, (list, tuple, set, frozenset)):
+        items = value if isinstance(value, (list, tuple)) else sorted(value, key=repr)
         return [recordable(item, parents) for item in items]
     if isinstance(value, os.PathLike):
         return Path(value).name
@@ -143,7 +115,7 @@ def _converted(value: Any, parents: tuple[int, ...]) -> Any:
         return _summary_of_array(value) if is_large else recordable(value.tolist(), parents)
     if is_dataclass(value):
         return {field.name: recordable(getattr(value, field.name), parents) for field in fields(value)}
-    if isinstance(value, bytes | bytearray) and len(value) > MAX_ARRAY_SIZE:
+    if isinstance(value, (bytes, bytearray)) and len(value) > MAX_ARRAY_SIZE:
         return f"<{len(value)} bytes>"
     return recordable(str(value), parents)
 
@@ -159,7 +131,7 @@ def _summary_of_array(array: Any) -> dict[str, Any]:
 
 
 def scalar_metrics(metrics: Mapping[str, Any]) -> dict[str, float]:
-    return {name: float(value) for name, value in metrics.items() if isinstance(value, int | float | np.number)}
+    return {name: float(value) for name, value in metrics.items() if isinstance(value, (int, float, np.number))}
 
 
 def state_record(state: AgentState) -> dict[str, Any]:

@@ -10,7 +10,8 @@ import msgspec
 
 from satnav_gym._runtime.files import read_json
 from satnav_gym.errors import ResultError
-from satnav_gym.evaluation.records import SCHEMA_VERSION, Record, ReplaySettings
+from satnav_gym.evaluation.records import SCHEMA_VERSION, Record
+from satnav_gym.evaluation.replay_settings import ReplaySettings
 from satnav_gym.provenance import Provenance
 from satnav_gym.task import MeasureSpec
 

@@ -1,6 +1,7 @@
 import dataclasses
 import functools
 import importlib
+import json
 import os
 import shutil
 import socket
@@ -16,11 +17,11 @@ from hypothesis import given
 from hypothesis.extra import numpy as arrays
 
 from satnav_gym.compat import Env
-from satnav_gym.errors import ConfigError
+from satnav_gym.errors import ConfigError, PolicyUnavailableError, ResultError
 from satnav_gym.evaluation import EvaluationConfig, Evaluator, PolicyStep, ProcessPolicy
 from satnav_gym.evaluation.policies.process import stand_ins
 from satnav_gym.evaluation.policies.process.channel import Channel, portable
-from tests.support.runs import ROOT, SMALL, read_records, start, wait_until
+from tests.support.runs import ROOT, SMALL, read_records, read_summary, start, wait_until
 from tests.support.world import assert_same
 
 ADAPTERS = "tests.support.old_adapters"
@@ -113,6 +114,13 @@ def test_an_info_that_cannot_be_sent_does_not_cost_the_score(python, tmp_path):
     assert [record["status"] for record in evaluate(policy, tmp_path / "run")] == ["ok"] * 3
 
 
+def test_an_adapter_that_cannot_start_again_stops_the_run(python, tmp_path):
+    policy = ProcessPolicy(python, f"{ADAPTERS}.Troubled", folder=tmp_path, trouble="exits", builds=1)
+    with pytest.raises(PolicyUnavailableError, match="MemoryError: the GPU is full"):
+        evaluate(policy, tmp_path / "run")
+    assert [record["status"] for record in read_records(tmp_path / "run")] == ["ok", "error"]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("ending", ["kill", "interrupt"])
 def test_a_stuck_adapter_has_no_port_and_ends_with_its_parent(python, tmp_path, ending):
@@ -152,6 +160,34 @@ def test_a_mistake_is_named_before_any_episode(python, tmp_path, monkeypatch, ar
     Path("mine/slow.py").write_text("import time; time.sleep(600)")
     with pytest.raises(ConfigError, match=message):
         ProcessPolicy(**{"python": python, "target": f"{ADAPTERS}.Troubled", "folder": "."} | arguments)
+
+
+def test_a_resume_is_refused_when_the_adapters_source_has_changed(python, cli, tmp_path):
+    Path("policy").mkdir()  # the name of one of our own files, which must not hide it
+    Path("policy/__init__.py").write_text("from .model import Adapter")
+    Path("policy/unused.py").touch()
+    Path("policy/model.py").write_text("import words\nfrom tests.support.old_adapters import Random as Adapter")
+    Path("words.py").write_text("PROMPT = 'go'")
+    command = ["evaluate", "policy=process", f"policy.python={python}", "policy.target=policy.Adapter", *SMALL]
+    command += ["limit=2", "max_steps=5", "output_dir=run", "resume=true"]
+    cli(*command)
+    Path("policy/unused.py").write_text("CHANGED = True")
+    cli(*command, "policy.timeout_s=9")
+    assert read_summary(tmp_path / "run")["ok_episode_count"] == 2
+    assert json.loads(Path("run/run.json").read_text())["policy_id"] == "policy.Adapter"
+    Path("words.py").write_text("PROMPT = 'fly'")
+    with pytest.raises(SystemExit, match=r"words\.py"):
+        cli(*command)
+
+
+def test_a_resume_from_python_is_refused_when_the_adapters_arguments_have_changed(python, tmp_path):
+    def run(steps):
+        config = EvaluationConfig(tmp_path, "val_seen", "adapter", limit=1, resume=True)
+        Evaluator(CONFIG, ProcessPolicy(python, f"{ADAPTERS}.Reporter", steps=steps), config).run()
+
+    run(steps=1)
+    with pytest.raises(ResultError, match=r"policy\.steps was 1 and is now 2"):
+        run(steps=2)
 
 
 def test_the_adapters_policy_step_has_the_fields_of_ours():

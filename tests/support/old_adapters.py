@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 import zlib
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,11 @@ from satnav.core.episode import VLNEpisode
 from satnav.evaluation import EpisodeContext, PolicyStep
 from satnav.evaluation.adapter import PolicyAdapter
 from satnav.task.actions import Action
+
+
+@dataclass
+class Thought:
+    text: str
 
 
 class Random(PolicyAdapter):
@@ -64,6 +70,7 @@ class Reporter:
             "episode": [episode.to_dict(), episode.episode_key, episode.instruction.instruction_text, episode.extras],
             "route": [episode.reference_path[:2], episode.start_position, episode.trajectory_type],
             "odd values": {1: Action.STOP, "path": Path("/a/b.pt"), "range": range(3), "text": "← left/right.Then"},
+            "more": [np.ones((64, 64), np.float32), {3, 1}, Thought("go"), ValueError("in /a/b/c.py")],
         }
         action = Action.STOP if len(self.frames) > self.steps else np.int64(1 + checksum % 3)
         return PolicyStep(action=action, info=info)

@@ -107,23 +107,16 @@ def _bytes_of(array: np.ndarray) -> Any:
 
 
 def portable(value: Any) -> Any:
-    """A copy that a channel can carry. A tensor becomes an array, and an object of any other class its text."""
+    """A copy that the other process can unpickle. An object of a class that it may not have becomes its text."""
     if value is None or type(value) in (bool, int, float, str, bytes):
         return value
-    if isinstance(value, str):
-        return "".join(value)  # not `str`, which gives an enum member's qualified name
     if isinstance(value, Mapping):
         return {portable(key): portable(item) for key, item in value.items()}
     if isinstance(value, (list, tuple)):
         return (tuple if isinstance(value, tuple) else list)(map(portable, value))
-    if isinstance(value, os.PathLike):
-        return Path(os.fsdecode(value))
-    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-        return np.asarray(value)
-    if hasattr(value, "tolist"):
-        is_tensor = getattr(value, "shape", ()) and not isinstance(value, np.ndarray)
-        return portable(np.array(value.tolist()) if is_tensor else value.tolist())
-    return int(value) if isinstance(value, int) else float(value) if isinstance(value, float) else str(value)
+    if isinstance(value, Path) or (type(value) is np.ndarray and value.dtype.kind in "biuf"):
+        return value
+    return portable(value.tolist()) if hasattr(value, "tolist") else str(value)
 
 
 @functools.cache

@@ -63,10 +63,21 @@ class ProcessPolicy:
         self._start(ConfigError)
 
     @classmethod
+    def default_id(cls, policy_config: Mapping[str, Any]) -> str:
+        """The name under which the adapter is scored, unless `policy_id` gives another."""
+        return str(policy_config["target"])
+
+    @classmethod
     def source_files(cls, policy_config: Mapping[str, Any]) -> list[Path]:
         """The adapter's module and the user's own modules that it imports. A resume is refused if one has changed."""
+        if "target" not in policy_config:  # a subclass that names its own
+            return []
         target = policy_config["target"]
         return imported_files(target, _import_path(find_python(policy_config["python"]), target))
+
+    def provenance_config(self) -> dict[str, Any]:
+        """The arguments that decide this policy's actions. `Evaluator` adds them to the run's `policy_config`."""
+        return {"python": str(self._python), "target": self._target, **self._arguments}
 
     def reset(self, context: EpisodeContext) -> None:
         """Begin an episode, in a new process if the last one has ended.

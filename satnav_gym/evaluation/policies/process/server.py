@@ -11,6 +11,7 @@ from typing import Any
 from satnav_gym.actions import action_id
 from satnav_gym.evaluation.policies.process.channel import Channel, ChannelClosed, error_class, portable
 from satnav_gym.evaluation.policies.process.stand_ins import EpisodeContext, RemoteEnvironment, VLNEpisode
+from satnav_gym.evaluation.records import recordable, recordable_info
 
 
 class AdapterServer:
@@ -54,11 +55,8 @@ class AdapterServer:
         action = getattr(step, "action", step)
         with suppress(ValueError):  # the evaluator reports an action that is wrong
             action = action_id(action)
-        try:
-            info = portable(getattr(step, "info", None) or {})
-        except Exception as error:  # such as a dict that holds itself; the episode keeps its score
-            info = {"unrecordable": type(error).__name__}
-        return portable(action), info, portable(getattr(step, "terminated_by", None))
+        info, terminated_by = (getattr(step, name, None) for name in ("info", "terminated_by"))
+        return recordable(action), recordable_info(info), recordable(terminated_by)
 
     def close(self) -> None:
         self._adapter.close()
