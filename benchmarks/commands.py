@@ -1,5 +1,7 @@
-"""`export`, `evaluate` and `validate` over the large scene at 448 px, each from an empty cache, on one core."""
+"""`export`, `evaluate` and `validate` over the large scene at 448 px, each from an empty cache."""
 
+import json
+import os
 import tempfile
 from pathlib import Path
 
@@ -24,9 +26,17 @@ def in_scratch(function, *args):
         return function(*args, Path(folder))
 
 
-def export(count, folder):
+def export(count, cores, wordings, folder):
+    """Seconds per frame, with `wordings` episodes to each route."""
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
     Export(config(), folder / "loads the code", Selection(offset=399)).run()
-    elapsed_s = seconds(Export(config(4000), folder / "out", Selection(limit=count)).run)
+    settings = config(4000)
+    if wordings > 1:
+        routes = json.loads(Path(settings["DATASET"]["DATA_PATH"]).read_bytes())["episodes"]
+        episodes = [routes[index // wordings] | {"episode_id": index} for index in range(len(routes))]
+        (folder / "episodes.json").write_text(json.dumps({"episodes": episodes}))
+        settings["DATASET"]["DATA_PATH"] = folder / "episodes.json"
+    elapsed_s = seconds(Export(settings, folder / "out", Selection(limit=count)).run)
     return elapsed_s / sum(1 for _ in (folder / "out").rglob("*.jpg"))
 
 
@@ -71,9 +81,16 @@ def main():
     )
     workload.dataset(4000)
     pillow = ("four-stage and Pillow", best_of_three_processes(in_scratch, baselines.four_stage_export, scene, poses))
-    report.ratio("Export, 100 episodes, a frame", best_of_three_processes(in_scratch, export, 100), *pillow, floor=10)
-    # As many as a scene of the benchmark has to train on.
-    report.ratio("Export, 1,780 episodes, a frame", in_clean_process(in_scratch, export, 1780), *pillow, floor=10)
+    for cores, name in ((1, "one core"), (2, "two cores")):
+        frame_s = best_of_three_processes(in_scratch, export, 100, cores, 1)
+        report.ratio(f"Export, 100 routes, {name}, a frame", frame_s, *pillow, floor=10)
+    # A scene of the benchmark has about 1,780 episodes to train on, with three wordings of each route.
+    for cores, wordings, name in (
+        (2, 1, "1,780 routes, two cores"),
+        (1, 3, "1,780 episodes, three to a route, one core"),
+    ):
+        frame_s = in_clean_process(in_scratch, export, 1780, cores, wordings)
+        report.ratio(f"Export, {name}, a frame", frame_s, *pillow, floor=10)
 
     (short_s, short_mb), (long_s, long_mb) = (best_of_three_processes(in_scratch, evaluator, n) for n in (100, 1000))
     report.ratio(

@@ -20,17 +20,19 @@ from satnav_gym.episodes.selection import Selection
 from satnav_gym.errors import ConfigError, ExpertError, OutputError
 from satnav_gym.provenance import Provenance
 from satnav_gym.sim.backend import require_scenes
+from satnav_gym.sim.episode_order import disk_order
 from satnav_gym.task.runner import EpisodeRunner
 from satnav_gym.trajectories import layout
 from satnav_gym.trajectories.conversations import refresh_conversations
 from satnav_gym.trajectories.dagger import read_run
 from satnav_gym.trajectories.export_folder import ExportFolder
-from satnav_gym.trajectories.rollouts import Rollout, expert_rollouts, in_order_of_place
+from satnav_gym.trajectories.rollouts import Rollout, expert_rollouts
 from satnav_gym.trajectories.writer import EpisodeWriter, estimate_bytes
 
 DEFAULT_PLAN_LENGTH = 8
 _EPISODES_PER_JOB = 32
-_CACHE_MB = 256  # episodes come in order of place, so a tile that is left behind is not needed again
+# Episodes come from north to south, so tiles that are left behind are not needed again. New memory is slow to touch.
+_CACHE_MB = 128
 
 
 class ExportResult(NamedTuple):
@@ -95,7 +97,8 @@ class Export:
         given, dataset, rollouts = self._rollouts()
         config, path = _settings_for_frames(given), Path(self.output_dir).expanduser().absolute()
         rank, count = self.selection.rank, self.selection.world_size
-        shard = in_order_of_place(rollouts)[rank * len(rollouts) // count : (rank + 1) * len(rollouts) // count]
+        order = disk_order([rollout.episode for rollout in rollouts])
+        shard = [rollouts[index] for index in order[rank * len(order) // count : (rank + 1) * len(order) // count]]
 
         with closing(EpisodeRunner(config, dataset.scenes_dir)) as runner:
             require_scenes(runner.task.backend, (rollout.episode.scene_id for rollout in rollouts))
@@ -104,7 +107,9 @@ class Export:
                 left = [rollout for rollout in shard if not folder.whole_receipt(rollout.episode)]
                 _require_space(path, len(left), estimate_bytes(runner, left), on_estimate)
                 jobs = [(rollout, folder.digests[layout.video_of(rollout.episode)]) for rollout in left]
-                build = partial(EpisodeWriter, config, dataset.scenes_dir, path, scratch, self.plan_length)
+                build = partial(
+                    EpisodeWriter, config, dataset.scenes_dir, path, scratch, self.plan_length, self.engine.workers
+                )
                 errors = {}
                 with closing(self.engine.map(build, jobs, _EPISODES_PER_JOB)) as results:
                     for done, written in enumerate(results, start=len(shard) - len(left) + 1):

@@ -1,6 +1,6 @@
 """An episode to run, by the expert or as a model once ran it, and the expert's labels for its steps."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import msgspec
@@ -15,7 +15,6 @@ from satnav_gym.evaluation.plan import episode_seed
 from satnav_gym.task.runner import EpisodeRunner
 
 _REPLAY_TOLERANCE_M = 2.0  # the original SatNav rounds positions to float32
-_BAND_DEG = 0.004  # about a route's length
 
 
 class Recording(NamedTuple):
@@ -91,14 +90,3 @@ def label(runner: EpisodeRunner, rollout: Rollout, plan_length: int = 1) -> Labe
             f"{len(recording.actions)} steps; give the task settings and the scenes that the run was evaluated with"
         )
     return Labels(list(recording.actions), plans, list(recording.turn_starts or ()) or None, distances_m)
-
-
-def in_order_of_place(rollouts: Sequence[Rollout]) -> list[Rollout]:
-    """Sort by scene, and then in bands to and fro across it, so that an episode finds the last one's tiles."""
-
-    def place(rollout: Rollout) -> tuple[str, int, float]:
-        start, goal = rollout.episode.start_position, rollout.episode.goals[0].position
-        lon, band = (start[0] + goal[0]) / 2, int((start[1] + goal[1]) / 2 // _BAND_DEG)
-        return rollout.episode.scene_id, band, -lon if band % 2 else lon
-
-    return sorted(rollouts, key=place)

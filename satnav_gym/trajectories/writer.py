@@ -1,12 +1,14 @@
 """The worker that renders episodes and writes their frames."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
+from satnav_gym._runtime.threads import available_cores
 from satnav_gym.actions import STOP
 from satnav_gym.config import Config
 from satnav_gym.errors import ExpertError
@@ -17,6 +19,8 @@ from satnav_gym.trajectories.rollouts import Labels, Rollout, label
 
 _MEASURED_EPISODES, _MEASURED_FRAMES = 32, 8
 _BLOCK_BYTES = 4096
+_ENCODING_THREADS, _MAX_WAITING_FRAMES = 2, 6
+_MIN_PIXELS_FOR_THREADS = 200 * 200  # a smaller frame is encoded sooner than a thread wakes
 
 
 class Written(NamedTuple):
@@ -29,10 +33,18 @@ class Written(NamedTuple):
 
 
 class EpisodeWriter:
-    """Writes episodes into an export's folder. An error in one episode does not stop the others."""
+    """Writes episodes into an export's folder. An error in one episode does not stop the others.
 
-    def __init__(self, config: Config, scenes_dir: Path | None, folder: Path, scratch: Path, plan_length: int) -> None:
+    Encoding takes longer than all else together, so where each of the `workers` has a core to spare, threads do it.
+    """
+
+    def __init__(
+        self, config: Config, scenes_dir: Path | None, folder: Path, scratch: Path, plan_length: int, workers: int
+    ) -> None:
         self._runner = EpisodeRunner(config, scenes_dir)
+        camera = config.simulator.rgb_sensor
+        has_use = camera.width * camera.height >= _MIN_PIXELS_FOR_THREADS and available_cores() >= 2 * workers
+        self._threads = ThreadPoolExecutor(_ENCODING_THREADS) if has_use else None
         self._folder, self._scratch, self._plan_length = folder, scratch, plan_length
         self._repeats_exactly = config.simulator.type == "satsim"
         self._last: tuple[object, list[bytes]] = (None, [])
@@ -61,6 +73,18 @@ class EpisodeWriter:
 
     def close(self) -> None:
         self._runner.close()
+        if self._threads:
+            self._threads.shutdown()
+
+    def _encode(self, frames: Iterable[np.ndarray]) -> list[bytes]:
+        if self._threads is None:
+            return list(map(layout.encode, frames))
+        futures: list[Future[bytes]] = []
+        for frame in frames:
+            futures.append(self._threads.submit(layout.encode, frame.copy()))
+            if len(futures) > _MAX_WAITING_FRAMES:
+                futures[-_MAX_WAITING_FRAMES - 1].result()
+        return [future.result() for future in futures]
 
     def _jpegs(self, rollout: Rollout, labels: Labels) -> list[bytes]:
         """The frame at the start and after each action."""
@@ -68,7 +92,7 @@ class EpisodeWriter:
         # The benchmark has several wordings of each route. They come one after another, and have the same frames.
         flight = (episode.scene_id, runner.reset(episode, rollout.seed).pose.tobytes(), labels.taken)
         if flight != self._last[0] or not self._repeats_exactly:
-            jpegs = list(map(layout.encode, runner.frames(episode, labels.taken, rollout.seed)))
+            jpegs = self._encode(runner.frames(episode, labels.taken, rollout.seed))
             self._last = (flight, [*jpegs, jpegs[-1] if labels.taken[-1] == STOP else layout.encode(runner.frame())])
         return self._last[1]
 

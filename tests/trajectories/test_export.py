@@ -12,7 +12,7 @@ from satnav_gym.episodes import SatNavDataset
 from satnav_gym.errors import MissingFileError, OutputError, SatNavError
 from satnav_gym.evaluation.plan import episode_seed
 from satnav_gym.task.runner import EpisodeRunner
-from satnav_gym.trajectories import Export, ExportedTrajectories, RenderedTrajectories, layout
+from satnav_gym.trajectories import Export, ExportedTrajectories, RenderedTrajectories, layout, writer
 from tests.support.pictures import psnr
 from tests.support.runs import ROOT, read_tree
 from tests.trajectories.conftest import CAMERA
@@ -51,7 +51,7 @@ def test_the_files_are_the_envs_frames_and_the_experts_actions(world, episodes, 
 def test_episodes_go_scene_by_scene_after_an_estimate_that_is_near(export, world, written):
     estimates = []
     export(on_estimate=lambda count, size: estimates.append((count, size, len(written))))
-    assert [name.partition("_")[0] for name in written] == ["other"] * 2 + ["town"] * 3
+    assert [name.partition("_")[0] for name in written] == ["town"] * 3 + ["other"] * 2
     used = sum(-(-path.stat().st_size // 4096) * 4096 for path in (world.folder / "out").rglob("*.jpg"))
     assert estimates == [(5, pytest.approx(used, rel=0.3), 0)]
 
@@ -144,6 +144,13 @@ def test_wordings_of_one_route_are_drawn_once_and_each_gets_the_frames(export, w
     assert len(encoded) == len(first.actions) + len(turned.actions)
     assert np.array_equal(first.frames, second.frames) and second.instruction == "Wording 1."
     assert not np.array_equal(first.frames[0], turned.frames[0])
+
+
+def test_threads_write_the_same_files(export, world, episodes, monkeypatch):
+    for cores in (1, 2):
+        monkeypatch.setattr(writer, "available_cores", lambda cores=cores: cores)
+        export(f"on{cores}", episodes[:2], {"RGB_SENSOR": {"WIDTH": 224, "HEIGHT": 224}})
+    assert read_tree(world.folder / "on1") == read_tree(world.folder / "on2")
 
 
 def test_jitter_varies_the_starts_as_the_seed_says(world, episodes, closing):

@@ -150,13 +150,16 @@ def test_an_export_of_nothing_is_an_error_and_leaves_the_folder_free(world, epis
 
 
 @pytest.mark.parametrize("resume", [False, True])
-def test_ranks_that_disagree_are_refused(export, world, resume):
+def test_ranks_that_disagree_are_refused(export, world, episodes, resume):
     export(selection=(0, 4, 0, 2))
     before = read_tree(world.folder / "out")
     for changes, words in [
         ({"selection": (0, 4, 1, 2), "simulator": CAMERA | {"TURN_ANGLE": 30}}, "TURN_ANGLE was 15"),
         ({"selection": (0, 5, 1, 2)}, "have 4 episodes, and this one has 5"),
-        ({"selection": (1, 4, 1, 2)}, "have other episodes"),
+        (
+            {"selection": (0, 4, 1, 2), "episodes": [*episodes[:3], episodes[3] | {"start_rotation": 1}]},
+            "other episodes",
+        ),
         ({"selection": (0, 4, 2, 3)}, "have world_size=2, and this one has 3"),
     ]:
         with pytest.raises(OutputError, match=words):
@@ -182,7 +185,7 @@ def broken_scene(monkeypatch):
 
 
 def test_episodes_with_errors_are_listed_and_a_resume_of_their_rank_adds_them(export, world, broken_scene):
-    first, last = (export(selection=(0, None, rank, 2)) for rank in range(2))
+    first, last = (export(selection=(0, None, rank, 2)) for rank in (1, 0))
     assert (first.is_complete, last.exported) == (False, 3)
     assert (
         first.errors
@@ -193,7 +196,7 @@ def test_episodes_with_errors_are_listed_and_a_resume_of_their_rank_adds_them(ex
     assert [item["id"] for item in json.loads((world.folder / "out/left_out.json").read_text())] == [1, 3]
     broken_scene()
     world.scene("other", side_m=500)  # as when the file is fetched again
-    assert export(selection=(0, None, 0, 2), resume=True)[:] == (5, [], True, {})
+    assert export(selection=(0, None, 1, 2), resume=True)[:] == (5, [], True, {})
     export("fresh")
     assert read_tree(world.folder / "out") == read_tree(world.folder / "fresh")
 

@@ -188,5 +188,6 @@ def test_a_run_that_cannot_be_replayed_is_refused(world, config, episodes, wande
 
 
 def test_a_run_of_the_first_release_is_replayed(tmp_path):
-    assert Export(None, tmp_path, from_run=ROOT / "tests/stored/results-1").run()[:2] == (2, [])
+    with pytest.warns(UserWarning, match="does not record its settings"):
+        assert Export(None, tmp_path, from_run=ROOT / "tests/stored/results-1").run()[:2] == (2, [])
     assert ExportedTrajectories(tmp_path).labels(0).taken == [3, 3, 2, 3, 2, 3, 2, 3, 2, 0]
