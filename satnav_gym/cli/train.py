@@ -6,6 +6,7 @@ from typing import Any
 
 from satnav_gym.baselines.classic.agent import CHECKPOINT
 from satnav_gym.baselines.classic.curves import SCORE_COLUMNS, Point
+from satnav_gym.baselines.classic.ranks import under_srun
 from satnav_gym.baselines.classic.settings import TrainingSettings
 from satnav_gym.baselines.classic.trainer import Trainer
 from satnav_gym.chat import read_card
@@ -15,6 +16,7 @@ from satnav_gym.config import Config, read_config
 from satnav_gym.trajectories.settings import PICTURE_KEYS, SAMPLING_KEYS, SCORING_KEYS, export_settings
 
 
+@under_srun()
 def run(job: Job) -> float:
     """Train, and return the score for a sweeper."""
     if job.choices["model"] == "vlm":

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from satnav_gym._runtime.files import write_json
+from satnav_gym._runtime.job_queue import JobQueue
 from satnav_gym._runtime.workers import Engine
 from satnav_gym.config import Config, ConfigSource, read_config, schema
 from satnav_gym.episodes import SatNavDataset
@@ -27,7 +28,7 @@ from satnav_gym.trajectories.conversations import refresh_conversations
 from satnav_gym.trajectories.dagger import read_run
 from satnav_gym.trajectories.export_folder import ExportFolder
 from satnav_gym.trajectories.rollouts import Rollout, expert_rollouts
-from satnav_gym.trajectories.writer import EpisodeWriter, estimate_bytes
+from satnav_gym.trajectories.writer import EpisodeWriter, Job, Written, estimate_bytes
 
 DEFAULT_PLAN_LENGTH = 8
 _EPISODES_PER_JOB = 32
@@ -111,7 +112,9 @@ class Export:
                     EpisodeWriter, config, dataset.scenes_dir, path, scratch, self.plan_length, self.engine.workers
                 )
                 errors = {}
-                with closing(self.engine.map(build, jobs, _EPISODES_PER_JOB)) as results:
+                with closing(
+                    self.engine.run(build, JobQueue(jobs, _EPISODES_PER_JOB, name=_key_of, give_up=_lost))
+                ) as results:
                     for done, written in enumerate(results, start=len(shard) - len(left) + 1):
                         if written.error:
                             errors[written.index_in_file] = written.error
@@ -156,6 +159,14 @@ def _settings_for_frames(config: Config) -> Config:
     return replace(
         config, task=task, simulator=replace(config.simulator, cache_mb=config.simulator.cache_mb or _CACHE_MB)
     )
+
+
+def _key_of(job: Job) -> str:
+    return job[0].episode.episode_key
+
+
+def _lost(job: Job, cause: str) -> Written:
+    return Written(job[0].episode.index_in_file, f"a worker process died ({cause}) each time that it ran this episode")
 
 
 def _require_space(folder: Path, count: int, needed: int, on_estimate: Callable[[int, int], None] | None) -> None:

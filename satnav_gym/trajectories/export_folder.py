@@ -119,7 +119,8 @@ class ExportFolder:
 
         recordings = digest_of_parts(repr(each.recording).encode() for each in self._rollouts.values())
         plan = _Plan(f"{self._provenance.episodes} {recordings}", len(self._rollouts), selection.world_size)
-        others_are_running = any(map(_is_held, set(folder.glob(".lock-*")) - {folder / f".lock-{selection.rank}"}))
+        locks = {path.with_suffix("") for path in folder.glob(".lock-*")}
+        others_are_running = any(map(_is_held, locks - {folder / f".lock-{selection.rank}"}))
         # A rank whose episodes were all left out has written nothing, and the others must still agree with it.
         has_ranks = others_are_running or (stored_plan and min(stored_plan.world_size, plan.world_size) > 1)
         if stored and (videos or has_ranks):

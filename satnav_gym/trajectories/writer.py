@@ -23,11 +23,14 @@ _ENCODING_THREADS, _MAX_WAITING_FRAMES = 2, 6
 _MIN_PIXELS_FOR_THREADS = 200 * 200  # a smaller frame is encoded sooner than a thread wakes
 
 
+Job = tuple[Rollout, str]
+"""A rollout, and the digest for its receipt."""
+
+
 class Written(NamedTuple):
     """What became of one episode."""
 
     index_in_file: int
-    is_written: bool
     error: str | None = None
     """None if it was written, or if the expert cannot finish it."""
 
@@ -49,19 +52,18 @@ class EpisodeWriter:
         self._repeats_exactly = config.simulator.type == "satsim"
         self._last: tuple[object, list[bytes]] = (None, [])
 
-    def run(self, jobs: Sequence[tuple[Rollout, str]]) -> Iterator[Written]:
-        """Each job is a rollout, and the digest for its receipt."""
+    def run(self, jobs: Iterable[Job]) -> Iterator[Written]:
         for rollout, digest in jobs:
             episode = rollout.episode
             try:
                 labels = label(self._runner, rollout, self._plan_length)
                 jpegs = self._jpegs(rollout, labels)
             except ExpertError:
-                yield Written(episode.index_in_file, False)
+                yield Written(episode.index_in_file)
             except MemoryError:
                 raise
             except Exception as error:
-                yield Written(episode.index_in_file, False, without_paths(f"{type(error).__name__}: {error}"))
+                yield Written(episode.index_in_file, without_paths(f"{type(error).__name__}: {error}"))
             else:
                 size = sum(map(len, jpegs))
                 receipt = layout.Receipt(
@@ -69,7 +71,7 @@ class EpisodeWriter:
                 )
                 # An error here, such as a full disk, would be the same for every episode, so it ends the run.
                 layout.write_episode(self._folder / layout.video_of(episode), self._scratch, receipt, jpegs)
-                yield Written(episode.index_in_file, True)
+                yield Written(episode.index_in_file)
 
     def close(self) -> None:
         self._runner.close()

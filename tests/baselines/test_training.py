@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 
@@ -18,6 +19,9 @@ import torch
 
 from satnav_gym.baselines import CheckpointPolicy
 from satnav_gym.baselines.classic.batches import Batch
+from satnav_gym.baselines.classic.ranks import under_srun
+from satnav_gym.baselines.classic.validation import Validation
+from satnav_gym.cli import train
 from satnav_gym.compat import Env
 from satnav_gym.errors import ConfigError
 from satnav_gym.evaluation import EvaluationConfig, Evaluator
@@ -264,6 +268,51 @@ def test_two_ranks_train_one_model_on_different_episodes(cli, tmp_path):
     log = json.loads(torch.load(tmp_path / "two/resume.pt", weights_only=True)["log"])
     assert len({seed for seed, _ in log["flights"]}) == 5 * log["dagger_rounds"] == 15
     assert read_curves(tmp_path / "two")[-1]["success"]
+
+
+def test_srun_gives_each_task_its_rank_and_gpu(monkeypatch):
+    slurm = {"SLURM_NTASKS": "6", "SLURM_PROCID": "5", "SLURM_LOCALID": "1", "SLURM_NODEID": "1", "SLURM_JOB_ID": "9"}
+    step = {"SLURM_STEP_NUM_TASKS": "6", "SLURM_STEP_NODELIST": "gpu[08-09]", "SLURM_STEP_TASKS_PER_NODE": "4,2"}
+
+    def seen(variables, gpus=4):
+        monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+        with mock.patch.dict(os.environ, variables), under_srun():
+            return [os.environ.get(name) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK", "MASTER_ADDR")]
+
+    assert seen(slurm | step) == ["5", "6", "1", "gpu08"]
+    assert seen(slurm | step | {"MASTER_ADDR": "head"}, gpus=1) == ["5", "6", "0", "head"]
+    assert seen(slurm) == seen(slurm | step | {"SLURM_PTY_PORT": "1"}) == [None] * 4
+    assert seen(slurm | step | {"WORLD_SIZE": "1"}) == [None, "1", None, None]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seeds", [(0, 0), (0, 1)])
+def test_the_tasks_of_srun_train_one_model_or_are_refused(tmp_path, monkeypatch, seeds):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        variables = {"MASTER_PORT": free.getsockname()[1], "GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
+    variables |= {"SLURM_STEP_NUM_TASKS": 2, "SLURM_STEP_TASKS_PER_NODE": 2, "SLURM_STEP_NODELIST": "127.0.0.[1-2]"}
+    tasks = []
+    for rank, seed in enumerate(seeds):
+        for name, value in (variables | {"SLURM_PROCID": rank, "SLURM_LOCALID": rank}).items():
+            monkeypatch.setenv(name, str(value))
+        tasks.append(start("train", *QUICK, "updates=2", f"seed={seed}", f"output_dir={tmp_path}"))
+    printed = ["".join(task.communicate(timeout=300)) for task in tasks]
+    if seeds == (0, 0):
+        assert [task.returncode for task in tasks] == [0, 0] and "on 2 x cpu" in printed[0], printed
+        assert (tmp_path / "checkpoint.safetensors").exists()
+    else:
+        assert all("rank 1 has other settings than rank 0: seed was 0 and is now 1" in each for each in printed), (
+            printed
+        )
+
+
+def test_the_command_returns_its_last_validations_success_to_a_sweeper(cli, tmp_path, monkeypatch):
+    scores, run = [], train.run
+    monkeypatch.setattr(train, "run", lambda job: scores.append(run(job)))
+    monkeypatch.setattr(Validation, "score", lambda self, agent: {"success": 0.75, "spl": 0.5, "ndtw": 0.25})
+    cli("train", *QUICK, "updates=1", "validation_split=approach", "output_dir=validated")
+    cli("train", *QUICK, "updates=1", "output_dir=plain")
+    assert scores == [0.75, pytest.approx(float(read_curves(tmp_path / "plain")[-1]["accuracy"]), abs=1e-5)]
 
 
 @pytest.mark.slow

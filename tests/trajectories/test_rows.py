@@ -63,10 +63,8 @@ def config(world, episodes):
 @pytest.fixture
 def wandered(world, config):
     """What a policy saw in the run `run`, which has a turn and a step cap of its own."""
-    settings, policy = (
-        read_config(config, {"SIMULATOR.TURN_ANGLE": 30, "ENVIRONMENT.MAX_EPISODE_STEPS": 25}),
-        Wanderer(),
-    )
+    settings = read_config(config, {"SIMULATOR.TURN_ANGLE": 30, "ENVIRONMENT.MAX_EPISODE_STEPS": 25})
+    policy = Wanderer()
     Evaluator(Env(settings), policy, EvaluationConfig(world.folder / "run", "test", "wanderer")).run()
     return [policy.seen[key] for key in ("test::town::e0", "test::other::e1", "test::town::e2")]
 
@@ -134,6 +132,19 @@ def test_each_dagger_label_is_the_live_experts(world, config, wandered, closing)
                 live.append(ACTION_NAMES.index(env.expert_action()))
                 env.step(live[-1])
             assert plan == live
+
+
+def test_a_replay_starts_where_the_run_did(cli, world, config, closing):
+    (world.folder / "task.yaml").write_text(json.dumps(config))
+    jitter = ["ENVIRONMENT.START.POSITION_JITTER=20", "ENVIRONMENT.START.HEADING_JITTER=180", "base_seed=7"]
+    own = ["SIMULATOR.FORWARD_STEP_SIZE=6", "TASK.EXPERT.ARRIVAL_RADIUS.DEFAULT=5"]
+    cli("evaluate", "policy=expert", "task_config=task.yaml", *jitter, *own, "output_dir=run")
+    cli("export", "task_config=task.yaml", *jitter, *own, "output_dir=direct")
+    cli("export", "task_config=task.yaml", "from_run=run", "output_dir=replayed")
+    direct, replayed = (ExportedTrajectories(world.folder / name) for name in ("direct", "replayed"))
+    for one, other, unvaried in zip(direct, replayed, closing(RenderedTrajectories(config)), strict=True):
+        assert np.array_equal(one.frames, other.frames) and np.array_equal(one.actions, other.actions)
+        assert psnr(one.frames[0], unvaried.frames[0] / 1) < 20
 
 
 @pytest.mark.parametrize("source", ["run", "data"])

@@ -46,6 +46,7 @@ class Trainer:
                 TrainingInputs(settings, self.agent.metadata.model, config, self.sampler),
                 saving.TrainingLog(),
             )
+            ranks.require_agreement(inputs.provenance)
             if saved := saving.read(folder, settings.resume):
                 inputs.require_same(folder, saved.log)
                 self.agent.model.load_state_dict(saved.model)
