@@ -14,13 +14,14 @@ from satnav_gym.episodes.episode import bare_scene_id
 from satnav_gym.episodes.splits import BUNDLED_SPLITS
 from satnav_gym.errors import ActionError, EpisodeError, OutputError
 from satnav_gym.evaluation import results
-from satnav_gym.provenance import read_provenance
 from satnav_gym.trajectories.rollouts import Recording, Rollout
 from satnav_gym.trajectories.settings import require_settings, settings_of
 
 REPLAYED_KEYS = ("ENVIRONMENT.START", "ENVIRONMENT.MAX_EPISODE_STEPS", "TASK.SUCCESS_DISTANCE", "TASK.POSSIBLE_ACTIONS")
 """A replay takes these from the run, whatever its own config says."""
 
+_TOLERANCE_M = 0.01
+_ROUNDING_M = 2.0  # the original SatNav rounds each position to float32, and the errors add up along the way
 _GIVE_DATA = "give the task_config, or the DATASET.DATA_PATH and DATASET.SCENES_DIR, that it was evaluated with"
 
 
@@ -54,10 +55,9 @@ class _Record(msgspec.Struct):
 
 def run_settings(folder: str | os.PathLike[str]) -> dict[str, Any]:
     """The camera, step, turn and expert of an evaluated run, by dotted key. It is empty if the run stored none."""
-    folder = Path(folder).expanduser()
-    run = results.read_run(folder)
+    run = results.read_run(Path(folder).expanduser())
     settings = settings_of(run.settings.applied_to(Config())) if run and run.settings else {}
-    if (provenance := read_provenance(folder)) and (task := provenance.task.values.get("TASK")):
+    if run and run.provenance and (task := run.provenance.task.values.get("TASK")):
         settings["TASK.EXPERT.ARRIVAL_RADIUS"] = task["EXPERT"]["ARRIVAL_RADIUS"]
     return settings
 
@@ -81,7 +81,7 @@ def read_run(folder: str | os.PathLike[str], config: ConfigSource) -> ReplayedRu
         raise OutputError(f"{folder} holds no episode that finished without an error")
     config = read_config(config, defaults=recorded)
     require_settings(recorded, config, folder)
-    config = read_config(config, _replayed_settings(folder, contents, config))
+    config = read_config(config, _replayed_settings(contents, config))
 
     section, split = config.dataset, outcomes[0].episode_key.partition("::")[0]
     if section.data_path is None and split not in BUNDLED_SPLITS:
@@ -93,7 +93,7 @@ def read_run(folder: str | os.PathLike[str], config: ConfigSource) -> ReplayedRu
     for outcome in outcomes:
         scene_id, _, episode_id = outcome.episode_key.partition("::")[2].partition("::")
         if episode := episodes.get((bare_scene_id(scene_id), episode_id)):
-            record, recording = _read_recording(folder, outcome)
+            record, recording = _read_recording(folder, outcome, is_rounded=contents.run is None)
             rollouts.append(Rollout(episode, record.seed if varies else None, recording))
         elif not has_filter:
             raise EpisodeError(f"{dataset.data_path} lacks the episode {outcome.episode_key} of {folder}; {_GIVE_DATA}")
@@ -102,8 +102,8 @@ def read_run(folder: str | os.PathLike[str], config: ConfigSource) -> ReplayedRu
     return ReplayedRun(config, dataset, sorted(rollouts, key=lambda rollout: rollout.episode.index_in_file))
 
 
-def _replayed_settings(folder: Path, contents: results.Contents, config: Config) -> dict[str, Any]:
-    if (provenance := read_provenance(folder)) and (task := provenance.task.values):
+def _replayed_settings(contents: results.Contents, config: Config) -> dict[str, Any]:
+    if contents.run and contents.run.provenance and (task := contents.run.provenance.task.values):
         return {key: task[key.partition(".")[0]][key.partition(".")[2]] for key in REPLAYED_KEYS}
     # Runs with no provenance never varied their starts.
     longest = max(outcome.steps_taken or 0 for outcome in contents.outcomes)
@@ -117,7 +117,7 @@ def _replayed_settings(folder: Path, contents: results.Contents, config: Config)
     }
 
 
-def _read_recording(folder: Path, outcome: results.Outcome) -> tuple[_Record, Recording]:
+def _read_recording(folder: Path, outcome: results.Outcome, is_rounded: bool) -> tuple[_Record, Recording]:
     try:
         record = msgspec.convert(results.read_record(outcome), _Record)
         by_turn = [turn.actions for turn in record.turns or () if turn.actions]
@@ -130,5 +130,6 @@ def _read_recording(folder: Path, outcome: results.Outcome) -> tuple[_Record, Re
     if record.terminated_by not in ("stop", "max_steps") or not actions:  # the model gave no action at its last state
         actions.append(STOP)
     starts = tuple(each for each in accumulate(map(len, by_turn), initial=0) if each < len(actions))
-    end = record.final_agent_state
-    return record, Recording(bytes(actions), starts if record.turns else None, end.position if end else None)
+    end = record.final_agent_state.position if record.final_agent_state else None
+    tolerance_m = _ROUNDING_M * len(actions) ** 0.5 if is_rounded else _TOLERANCE_M
+    return record, Recording(bytes(actions), starts if record.turns else None, end, tolerance_m)

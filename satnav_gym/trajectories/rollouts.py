@@ -14,8 +14,6 @@ from satnav_gym.errors import EpisodeError
 from satnav_gym.evaluation.plan import episode_seed
 from satnav_gym.task.runner import EpisodeRunner
 
-_REPLAY_TOLERANCE_M = 2.0  # the original SatNav rounds positions to float32
-
 
 class Recording(NamedTuple):
     """What a model did in one episode of an evaluated run."""
@@ -25,6 +23,8 @@ class Recording(NamedTuple):
     turn_starts: tuple[int, ...] | None
     """The step at which each of a chat model's turns began. None for other policies."""
     final_position: tuple[float, ...] | None
+    tolerance_m: float
+    """How far from `final_position` a replay may end."""
 
 
 class Rollout(NamedTuple):
@@ -83,8 +83,7 @@ def label(runner: EpisodeRunner, rollout: Rollout, plan_length: int = 1) -> Labe
             pose = runner.step(action).pose
     end = recording.final_position
     off_m = geo.distance_m(pose, np.array(end, np.float64)) if end else 0.0
-    # Rounding errors add up along the way.
-    if len(plans) < len(recording.actions) or off_m > _REPLAY_TOLERANCE_M * max(len(plans), 1) ** 0.5:
+    if len(plans) < len(recording.actions) or off_m > recording.tolerance_m:
         raise EpisodeError(
             f"its recorded actions end {off_m:.1f} m from where the run ended, after {len(plans)} of "
             f"{len(recording.actions)} steps; give the task settings and the scenes that the run was evaluated with"

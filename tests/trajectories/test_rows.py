@@ -198,6 +198,21 @@ def test_a_run_that_cannot_be_replayed_is_refused(world, config, episodes, wande
         Export(read_config(config, {"SIMULATOR.TURN_ANGLE": 30}), world.folder / "data", resume=True).run()
 
 
+def test_a_run_of_the_original_satnav_is_replayed(world, config, wandered):
+    """It has no run.json, and its positions are rounded."""
+    records = read_records(world.folder / "run")
+    for record in records:
+        record["final_agent_state"]["position"] = np.float32(record["final_agent_state"]["position"]).tolist()
+    (world.folder / "run/rank_00000/episodes.jsonl").write_text("".join(json.dumps(each) + "\n" for each in records))
+    (world.folder / "run/run.json").unlink()
+    with pytest.warns(UserWarning, match=r"taken to have.*TURN_ANGLE=30"):
+        replayed = RenderedTrajectories(
+            read_config(config, {"SIMULATOR.TURN_ANGLE": 30}), from_run=world.folder / "run"
+        )
+    assert replayed.labels(2).expert_actions() == [expert for _, _, expert in wandered[2]]
+    replayed.close()
+
+
 def test_a_run_of_the_first_release_is_replayed(tmp_path):
     with pytest.warns(UserWarning, match="does not record its settings"):
         assert Export(None, tmp_path, from_run=ROOT / "tests/stored/results-1").run()[:2] == (2, [])
