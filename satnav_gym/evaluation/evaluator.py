@@ -120,7 +120,8 @@ def _describe(
     plan: EpisodePlan, environments: Environments, policy_class: Any, config: EvaluationConfig, folder: Path
 ) -> results.Run:
     settings, policy_id, layers = environments.settings, without_paths(config.policy_id), environments.layers
-    chosen = {name: getattr(config, name) for name in ("split", "offset", "world_size", "base_seed", "max_steps")}
+    names = ("split", "offset", "world_size", "base_seed", "max_steps", "capture_action_trace")
+    chosen = {name: getattr(config, name) for name in names}
     chosen["limit"] = None if config.limit == -1 else config.limit
     if layers:
         chosen["wrappers"] = [{"class": kind.__name__, **arguments} for kind, arguments in layers]

@@ -26,7 +26,7 @@ Record = dict[str, Any]
 _ROOT = r"(?:(?:~|\.{1,2})?/+|[A-Za-z]:[\\/]|\\\\)"
 _WORD, _NAME = r"""[^\s\\/'"<>,;:]+""", r"""[^\s\\/'"<>]+"""
 # A quoted path may hold spaces anywhere. A bare one may too, in a folder's name that a slash soon follows.
-_FOLDER = rf"(?:{_NAME}|{_WORD}(?<!\.\w\w)(?<!\.\w\w\w)(?: {_WORD}){{1,3}})[\\/]+"
+_FOLDER = rf"(?:{_NAME}|{_WORD}(?<!\.[a-z])(?<!\.\w\w)(?<!\.\w\w\w)(?: (?!-\w|\w+=){_WORD}){{1,3}})[\\/]+"
 _QUOTED_PATH = re.compile(rf"""(?<=['"]){_ROOT}[^'"\n]*[\\/](?=[^'"\n]*['"])""")
 _BARE_PATH = re.compile(rf"(?:(?<![\w/.<])|(?<=-[A-Za-z])|(?<=-isystem)|(?=/(?:home|Users)/)){_ROOT}(?:{_FOLDER})+")
 _RELATIVE_PATH = re.compile(r"(?<![\w/.:-])(?:[\w.-]+/)+(?=[\w.-]+\.[A-Za-z]\w*)")

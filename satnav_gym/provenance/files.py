@@ -36,6 +36,8 @@ def content_digest(key: str, value: str, output_dir: Path | None) -> str | None:
     Returns:
         None if the value names nothing on disk, or something that the policy writes, such as a log.
     """
+    if key.lower() in ("split", "type"):  # a folder may well be called train, or route
+        return None
     if not os.path.exists(name := os.path.expanduser(value)):  # noqa: PTH110, PTH111  # Path raises on odd text
         return None
     path, is_output = Path(name), bool(_OUTPUT_KEY.search(key)) and not _MODEL_KEY.search(key)

@@ -70,10 +70,7 @@ def test_a_users_task_yaml_and_the_command_line_over_it(cli, world):
     )
 
 
-def test_one_radius_is_set_alone_and_max_steps_may_raise_the_cap(cli, tmp_path):
-    (tmp_path / "task.yaml").write_text("SIMULATOR: {TURN_ANGLE: 15}\nDATASET: {WARN_IF_BUNDLED: false}")
-    cli("evaluate", "policy=expert", "task_config=task.yaml", "TASK.SUCCESS_DISTANCE.DEFAULT=2", *SMALL, "output_dir=a")
-    assert read_summary(tmp_path / "a")["metrics"]["success"] == 1
+def test_max_steps_may_raise_the_cap(cli, tmp_path):
     cli(
         "evaluate", "policy=expert", "ENVIRONMENT.MAX_EPISODE_STEPS=5", "max_steps=7", "limit=1", *SMALL, "output_dir=b"
     )

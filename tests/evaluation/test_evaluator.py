@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from satnav_gym.compat import Env
-from satnav_gym.errors import ConfigError, EvaluationError, OutputError
+from satnav_gym.errors import ConfigError, EvaluationError
 from satnav_gym.evaluation import (
     Action,
     BatchQueuedPolicy,
@@ -22,28 +22,9 @@ from satnav_gym.evaluation import (
     build_episode_plan,
     episode_seed,
 )
-from satnav_gym.evaluation.records import without_paths
 from tests.support.policies import BatchLooker, Looker
 from tests.support.runs import ROOT, read_records, read_summary, read_tree
 from tests.support.world import ALL_MEASURES
-
-
-@pytest.fixture
-def settings(world):
-    world.scene(side_m=600, pixel_m=2)
-    episodes = [
-        world.episode(episode_id=n, heading=20 * n, trajectory_type="Road" if n % 2 else None) for n in range(12)
-    ]
-    return world.config(episodes, TASK={"MEASUREMENTS": ALL_MEASURES})
-
-
-@pytest.fixture
-def evaluate(settings, tmp_path):
-    def run(policy, name="run", settings=settings, **options):
-        config = EvaluationConfig(tmp_path / name, "test", **{"policy_id": "mine"} | options)
-        return Evaluator(environment=Env(settings), policy=policy, config=config).run()
-
-    return run
 
 
 def test_evaluation_never_imports_torch():
@@ -214,117 +195,11 @@ def test_bad_starts_and_scenes_have_their_own_codes(evaluate, world, tmp_path):
     assert not any(str(tmp_path).encode() in data for data in read_tree(tmp_path / "run").values())
 
 
-@pytest.mark.parametrize(
-    ("message", "expected"),
-    [
-        ("cannot open /home/me/runs/best.pt: denied", "cannot open best.pt: denied"),
-        ("in /mnt/My Drive/sat nav/a.tif, and ~/x/b.tif or ./c/d", "in a.tif, and b.tif or d"),
-        ("sqlite:////home/jo/x.db -L/home/jo/lib/x /runs/10:30/lr=0.1,bs=4/model", "sqlite:x.db -Lx model"),
-        ("<think>left /right</think></s>", "<think>left /right</think></s>"),
-        ("/a/b.pt is older than /c/d.pt", "b.pt is older than d.pt"),
-        (r'File "C:\Users\Jo Bloggs\m.py"', 'File "m.py"'),
-        ("path=file:///srv/a.json; data/val/b.json", "path=a.json; b.json"),
-        (
-            "3/4 of and/or at 5 m/s, see https://example.org/a/b.html",
-            "3/4 of and/or at 5 m/s, see https://example.org/a/b.html",
-        ),
-    ],
-)
-def test_paths_are_cut_from_messages(message, expected):
-    assert without_paths(message) == expected
-
-
-def test_whatever_a_policy_reports_is_copied_into_plain_json(evaluate, tmp_path):
-    class Reporter(Looker):
-        def act(self, observation):
-            self.notes = getattr(self, "notes", [])
-            self.notes.append(np.float32(0.5))
-            return PolicyStep(
-                np.int64(2 * (len(self.notes) < 2)),
-                {
-                    "notes": self.notes,
-                    1: np.eye(1),
-                    "file": tmp_path / "a.pt",
-                    "why": OSError(f"no {tmp_path}/b.pt"),
-                    "nan": np.nan,
-                },
-            )
-
-    evaluate(Reporter(), limit=1)
-    assert read_records(tmp_path / "run")[0]["action_trace"][0]["policy_info"] == {
-        "notes": [0.5],
-        "1": [[1]],
-        "file": "a.pt",
-        "why": "no b.pt",
-        "nan": None,
-    }
-
-
 @pytest.mark.parametrize(("option", "records"), [("fail_fast", 3), ("fail_on_episode_error", 12)])
 def test_failing_on_errors(evaluate, tmp_path, option, records):
     with pytest.raises(EvaluationError, match=r"test::town::10: KeyError: .*best model\.pt"):
         evaluate(policy := Looker(fails_on=[2]), **{option: True})
     assert (len(read_records(tmp_path / "run")), policy.closed) == (records, 1)
-
-
-def test_resuming_drops_a_torn_line_and_retries_errors(evaluate, tmp_path):
-    expected = evaluate(Looker(), "plain")
-    evaluate(Looker(fails_on=[1]))
-    path = tmp_path / "run/rank_00000/episodes.jsonl"
-    path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:6])[:-40])
-    with pytest.raises(OutputError, match="resume=true"):
-        evaluate(Looker())
-    assert evaluate(policy := Looker(), resume=True) == expected | {"record_count": 13}
-    assert [context.episode_index for context in policy.contexts] == [*range(5, 12), 1]
-
-
-def test_resuming_refuses_any_other_run(evaluate, settings, world, tmp_path):
-    (checkpoint := tmp_path / "best.pt").write_text("one")
-    (log := tmp_path / "log.txt").write_text("one")
-    same = {"policy_config": {"file": str(checkpoint), "log": str(log), "temperature": 1}, "resume": True}
-    evaluate(Looker(), **same)
-    before = read_tree(tmp_path / "run")
-
-    def refused(part, **changes):
-        with pytest.raises(OutputError, match=f"was made with other .*{part}"):
-            evaluate(Looker(), **same | changes)
-
-    refused("policy id was mine and is now other", policy_id="other")
-    refused("limit was null and is now 3", limit=3)
-    refused("world_size was 1 and is now 2", world_size=2)
-    refused("base_seed was 0 and is now 1", base_seed=1)
-    refused("SIMULATOR.TURN_ANGLE was 15.0 and is now 30.0", settings=settings | {"SIMULATOR": {"TURN_ANGLE": 30}})
-    refused("policy.temperature was 1 and is now 2", policy_config=same["policy_config"] | {"temperature": 2})
-    moved = shutil.copy(checkpoint, tmp_path / "moved.pt")
-    checkpoint.write_text("two")
-    refused("the content of best.pt has changed")
-
-    log.write_text("one two")
-    same["policy_config"]["file"] = str(moved)
-    evaluate(Looker(), settings=settings | {"SIMULATOR": settings["SIMULATOR"] | {"CACHE_MB": 9}}, **same)
-    world.dataset([world.episode(episode_id=n) for n in range(12)])
-    refused("episodes")
-    assert read_tree(tmp_path / "run") == before
-
-
-@pytest.mark.parametrize(
-    ("key", "named", "changed"),
-    [
-        ("resume_from", "m/best.pth.tar", "m/best.pth.tar"),
-        ("load_from", "m", "m/a.safetensors"),
-        ("model_path", "m", "m/config.json"),
-    ],
-)
-def test_a_checkpoint_is_recognised_in_its_usual_forms(evaluate, tmp_path, key, named, changed):
-    (tmp_path / "m").mkdir()
-    (tmp_path / changed).write_text("one")
-    options = {"policy_config": {key: str(tmp_path / named)}, "resume": True, "limit": 1}
-    evaluate(Looker(), **options)
-    (tmp_path / "m/train.log").write_text("grows")
-    evaluate(Looker(), **options)
-    (tmp_path / changed).write_text("two")
-    with pytest.raises(OutputError, match=f"policy.{key}: the content of"):
-        evaluate(Looker(), **options)
 
 
 def test_an_env_that_cannot_be_copied_faithfully_is_not_batched(settings, tmp_path):

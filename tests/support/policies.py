@@ -1,6 +1,8 @@
 """Policies as users write them. Worker processes import them from here."""
 
 import os
+import signal
+import sys
 import time
 import zlib
 from pathlib import Path
@@ -15,8 +17,8 @@ def look(observation, seed, step):
 
 
 class Looker:
-    def __init__(self, fails_on=(), checkpoint=None, log=None, delay_s=0, dies=False):
-        self.fails_on, self.log, self.delay_s, self.dies = fails_on, log, delay_s, dies
+    def __init__(self, fails_on=(), checkpoint=None, log=None, delay_s=0):
+        self.fails_on, self.log, self.delay_s = fails_on, log, delay_s
         self.contexts, self.closed = [], 0
 
     def reset(self, context):
@@ -29,8 +31,6 @@ class Looker:
 
     def act(self, observation):
         self.steps += 1
-        if self.dies:
-            os._exit(9)
         if self.contexts[-1].episode_index in self.fails_on and self.steps == 3:
             raise KeyError(f"no weights in {Path(__file__).parent}/best model.pt")
         return look(observation, self.contexts[-1].seed, self.steps)
@@ -54,3 +54,26 @@ class BatchLooker(BatchPolicy):
             if context.episode_index in self.fails_on and self.steps[context.slot] == 3:
                 raise KeyError(f"no weights in {Path(__file__).parent}/best model.pt")
         return [look(o, c.seed, self.steps[c.slot]) for o, c in zip(observations, contexts, strict=True)]
+
+
+class Fragile(BatchLooker):
+    """At the third step of some episodes it kills its process, exits, or is interrupted."""
+
+    def __init__(self, how, on):
+        super().__init__()
+        self.how, self.on = how, on
+
+    def act_batch(self, observations, contexts):
+        if any(context.episode_index in self.on and self.steps[context.slot] == 2 for context in contexts):
+            if self.how == "die":
+                os.kill(os.getpid(), signal.SIGKILL)
+            sys.exit() if self.how == "exit" else signal.raise_signal(signal.SIGINT)
+        return super().act_batch(observations, contexts)
+
+
+class Informer(Looker):
+    """Reports its process's environment variables."""
+
+    def act(self, observation):
+        time.sleep(0.05)
+        return PolicyStep("STOP", {name: os.environ.get(name) for name in ("CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS")})
