@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import threading
+import venv
 from pathlib import Path
 
 import numpy as np
@@ -160,6 +161,12 @@ def test_a_mistake_is_named_before_any_episode(python, tmp_path, monkeypatch, ar
     Path("mine/slow.py").write_text("import time; time.sleep(600)")
     with pytest.raises(ConfigError, match=message):
         ProcessPolicy(**{"python": python, "target": f"{ADAPTERS}.Troubled", "folder": "."} | arguments)
+
+
+def test_an_environment_without_numpy_is_named(tmp_path):
+    venv.create(tmp_path, symlinks=True)
+    with pytest.raises(ConfigError, match="has no NumPy"):
+        ProcessPolicy(tmp_path, "mine.Adapter")
 
 
 def test_a_resume_is_refused_when_the_adapters_source_has_changed(python, cli, tmp_path):

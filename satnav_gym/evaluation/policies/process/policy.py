@@ -18,12 +18,13 @@ from satnav_gym.evaluation.policy import EpisodeContext, Observation, PolicyStep
 from satnav_gym.provenance.source import imported_files
 
 _TARGET = re.compile(r"\w+(\.\w+)+")
-# Prints the version and the import path. A package that was installed as editable may lie outside that path.
+# Prints the version, whether NumPy is there, and the import path. An editable package may lie outside that path.
 _DESCRIBE = """
 import importlib.util, json, os, sys
 spec = importlib.util.find_spec(sys.argv[1])
 places = spec and (spec.submodule_search_locations or [spec.origin]) or []
-print("\\n" + json.dumps([sys.version_info[:2], [os.path.dirname(each) for each in places] + sys.path]))
+folders = [os.path.dirname(each) for each in places] + sys.path
+print("\\n" + json.dumps([sys.version_info[:2], bool(importlib.util.find_spec("numpy")), folders]))
 """
 
 
@@ -63,6 +64,13 @@ class ProcessPolicy:
         self._start(ConfigError)
 
     @classmethod
+    def resolve_config(cls, policy_config: Mapping[str, Any]) -> dict[str, Any]:
+        """Name the interpreter itself, since a run would record every file of an environment's folder."""
+        if missing := [key for key in ("python", "target") if key not in policy_config]:
+            raise ConfigError(f"policy.{missing[0]}= must be given")
+        return {**policy_config, "python": str(find_python(policy_config["python"]))}
+
+    @classmethod
     def default_id(cls, policy_config: Mapping[str, Any]) -> str:
         """The name under which the adapter is scored, unless `policy_id` gives another."""
         return str(policy_config["target"])
@@ -70,8 +78,6 @@ class ProcessPolicy:
     @classmethod
     def source_files(cls, policy_config: Mapping[str, Any]) -> list[Path]:
         """The adapter's module and the user's own modules that it imports. A resume is refused if one has changed."""
-        if "target" not in policy_config:  # a subclass that names its own
-            return []
         target = policy_config["target"]
         return imported_files(target, _import_path(find_python(policy_config["python"]), target))
 
@@ -135,11 +141,13 @@ def _import_path(python: Path, target: str) -> list[str]:
     command = [str(python), "-c", _DESCRIBE, target.partition(".")[0]]
     try:
         said = subprocess.run(command, env=environment_for(python), stdin=subprocess.DEVNULL, capture_output=True)
-        version, folders = json.loads(said.stdout.splitlines()[-1])
+        version, has_numpy, folders = json.loads(said.stdout.splitlines()[-1])
     except (OSError, ValueError, IndexError):
         version = [0]
     if version < [3, 9]:
         raise ConfigError(f"policy.python: {python} is not a working Python 3.9 or later")
+    if not has_numpy:
+        raise ConfigError(f"policy.python: {python} has no NumPy; run: {python} -m pip install numpy")
     return folders
 
 
