@@ -193,7 +193,8 @@ def refusal(folder: Path, differences: Sequence[Difference], remedy: str = "choo
     parts = " and ".join(dict.fromkeys(difference.part for difference in differences))
     texts = [difference.text for difference in differences[:_MAX_LISTED]]
     texts += [f"and {len(differences) - _MAX_LISTED} more"] if len(differences) > _MAX_LISTED else []
-    return OutputError(f"{folder} was made with other {parts}: {'; '.join(texts)}. Put that back, or {remedy}")
+    other = "another" if parts == "policy" else "other"
+    return OutputError(f"{folder} was made with {other} {parts}: {'; '.join(texts)}. Put that back, or {remedy}")
 
 
 def _task_settings(config: Config) -> dict[str, Any]:

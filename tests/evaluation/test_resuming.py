@@ -37,7 +37,7 @@ def test_resuming_refuses_any_other_run(evaluate, settings, world, tmp_path):
     before = read_tree(tmp_path / "run")
 
     def refused(part, **changes):
-        with pytest.raises(OutputError, match=f"was made with other .*{part}"):
+        with pytest.raises(OutputError, match=f"was made with (an)?other .*{part}"):
             evaluate(Looker(), **same | changes)
 
     refused("policy id was mine and is now other", policy_id="other")
