@@ -10,6 +10,7 @@ from satnav_gym.chat import ChatSettings, read_chat
 from satnav_gym.cli.display import progress, say
 from satnav_gym.cli.job import BatchOptions, Job
 from satnav_gym.errors import EpisodeError
+from satnav_gym.evaluation.results import read_run
 from satnav_gym.trajectories import Export, ExportResult, export_settings, layout, write_conversations
 from satnav_gym.trajectories.conversations import CONVERSATIONS
 from satnav_gym.trajectories.dagger import REPLAYED_KEYS, run_settings
@@ -61,6 +62,8 @@ def run(job: Job) -> None:
 def _export(job: Job, options: Options, chat: ChatSettings, folder: Path, resume: bool) -> ExportResult:
     if options.from_run:
         job.refuse_keys([*REPLAYED_KEYS, "base_seed"], "from_run= replays the run with the value that it had")
+        if (run := read_run(Path(options.from_run).expanduser())) and run.split != job.task_config().dataset.split:
+            job.refuse_keys(["DATASET.SPLIT"], f"from_run= replays a run over {run.split}")
     export = Export(
         job.task_config(run_settings(options.from_run) if options.from_run else None),
         folder,

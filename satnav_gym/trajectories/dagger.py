@@ -11,7 +11,7 @@ from satnav_gym.actions import STOP, action_id
 from satnav_gym.config import Config, ConfigSource, read_config, schema
 from satnav_gym.episodes import SatNavDataset
 from satnav_gym.episodes.episode import bare_scene_id
-from satnav_gym.episodes.splits import BUNDLED_SPLITS
+from satnav_gym.episodes.splits import BUNDLED_SPLITS, other_split
 from satnav_gym.errors import ActionError, EpisodeError, OutputError
 from satnav_gym.evaluation import results
 from satnav_gym.trajectories.rollouts import Recording, Rollout
@@ -67,7 +67,7 @@ def read_run(folder: str | os.PathLike[str], config: ConfigSource) -> ReplayedRu
 
     Args:
         folder: The run, from this package or from the original SatNav.
-        config: It names the episodes and scenes; the run's split is chosen where `DATASET.DATA_PATH` allows. What it
+        config: It names the episodes and scenes; the run's own split is taken from that dataset. What it
             leaves unset of `run_settings` comes from the run, and `REPLAYED_KEYS` always do.
 
     Raises:
@@ -86,7 +86,7 @@ def read_run(folder: str | os.PathLike[str], config: ConfigSource) -> ReplayedRu
     section, split = config.dataset, outcomes[0].episode_key.partition("::")[0]
     if section.data_path is None and split not in BUNDLED_SPLITS:
         raise EpisodeError(f"{folder} is a run over {split}; {_GIVE_DATA}")
-    dataset = SatNavDataset(msgspec.structs.replace(section, split=split))
+    dataset = SatNavDataset(other_split(section, split) or msgspec.structs.replace(section, split=split))
     episodes = {(episode.scene_id, episode.episode_id): episode for episode in dataset}
     has_filter = "*" not in section.content_scenes or "*" not in section.episodes_allowed
     varies, rollouts = config.environment.start != schema.Start(), []

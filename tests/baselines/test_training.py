@@ -19,6 +19,7 @@ import torch
 
 from satnav_gym.baselines import CheckpointPolicy
 from satnav_gym.baselines.classic.batches import Batch
+from satnav_gym.baselines.classic.policy import RecurrentState
 from satnav_gym.baselines.classic.ranks import under_srun
 from satnav_gym.baselines.classic.validation import Validation
 from satnav_gym.cli import train
@@ -220,6 +221,34 @@ def test_dagger_exports_make_up_their_share_of_the_batches(cli, monkeypatch, sou
         if (length := len(each.taken)) and each.taken.tolist() != each.expert_actions.tolist()
     ]
     assert (len(seen), found) == (12, [True] * 3)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        ["DATASET.DATA_PATH=release", "DATASET.SPLIT=train"],
+        ["DATASET.DATA_PATH=release/episodes/train/all_episodes.json"],
+    ],
+)
+def test_the_official_release_is_validated_on_its_val_seen(cli, world, monkeypatch, keys):
+    world.scene()
+    for name in ("train", "eval/val_seen", "eval/val_unseen"):
+        (world.folder / "release/episodes" / name).mkdir(parents=True)
+        world.dataset([world.episode(instruction=name)], f"release/episodes/{name}/all_episodes.json")
+    seen, begin = set(), RecurrentState.begin
+    monkeypatch.setattr(RecurrentState, "begin", lambda self, slot, text: seen.add(text) or begin(self, slot, text))
+    keys = [
+        "train",
+        *NARROW,
+        *keys,
+        "DATASET.SCENES_DIR=.",
+        "ENVIRONMENT.MAX_EPISODE_STEPS=12",
+        "updates=1",
+        "batch_size=1",
+    ]
+    assert "success" in cli(*keys, "output_dir=auto") and seen == {"eval/val_seen"}
+    cli(*keys, "validation_split=val_unseen", "output_dir=named")
+    assert seen == {"eval/val_seen", "eval/val_unseen"}
 
 
 def test_a_tasks_picture_is_scaled_to_the_model_unless_the_command_sets_it(cli, tmp_path):

@@ -141,6 +141,8 @@ def test_a_replay_starts_where_the_run_did(cli, world, config, closing):
     cli("evaluate", "policy=expert", "task_config=task.yaml", *jitter, *own, "output_dir=run")
     cli("export", "task_config=task.yaml", *jitter, *own, "output_dir=direct")
     cli("export", "task_config=task.yaml", "from_run=run", "output_dir=replayed")
+    with pytest.raises(SystemExit, match="replays a run over test"):
+        cli("export", "task_config=task.yaml", "from_run=run", "DATASET.SPLIT=train")
     direct, replayed = (ExportedTrajectories(world.folder / name) for name in ("direct", "replayed"))
     for one, other, unvaried in zip(direct, replayed, closing(RenderedTrajectories(config)), strict=True):
         assert np.array_equal(one.frames, other.frames) and np.array_equal(one.actions, other.actions)
