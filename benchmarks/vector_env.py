@@ -10,6 +10,7 @@ from benchmarks import baselines, workload
 from benchmarks.harness import Report, best_of_three_processes, in_clean_process, seconds
 
 STEPS = 100
+PLUGINS = ("WrongStopPenalty", "RouteProgress", "RouteCoverage", "SeenMap")
 
 
 def make(num_envs, size, scenes=("large",), **kwargs):
@@ -90,6 +91,12 @@ def main():
         report.ratio(f"{size} px, async, 8 envs", async_s, *opencv)
         scenes = workload.scene_names(7)  # 4.4 GB, against the default 1,024 MB
         report.ratio(f"{size} px, scenes of 4x the cache", in_clean_process(roam, size, scenes), *opencv)
+
+    plain_s = in_clean_process(replay, actions, 84, num_threads=1)
+    for name in PLUGINS:
+        config = {"TASK": {"PLUGINS": {"one": f"satnav_gym.plugins.{name}"}}}
+        plugin_s = in_clean_process(replay, actions, 84, num_threads=1, config=config)
+        report.ratio(f"84 px, one thread, with {name}", plugin_s, "no plug-in", plain_s)
 
     smallest_s = in_clean_process(replay, record(8, 400)[0], 84)
     for count in (64, 256, 1024):

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
+TESTED_ELSEWHERE = {"grpo.py"}
 EXPECTED = {
     "demo.py": ([], r"train +\d+ +1\.000 .*Saved outputs/flight\.png"),
     "documented_env.py": ([], r"(example::\S+ stop success 1\.0\n){2}"),
@@ -18,7 +19,7 @@ EXPECTED = {
 }
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in (ROOT / "examples").glob("*.py")))
+@pytest.mark.parametrize("name", sorted({path.name for path in (ROOT / "examples").glob("*.py")} - TESTED_ELSEWHERE))
 def test_example(name, tmp_path):
     if "ppo" in name:
         pytest.importorskip("stable_baselines3")

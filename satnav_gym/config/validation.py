@@ -41,7 +41,7 @@ def refuse_near_miss(key: object, known: Iterable[str], prefix: str = "") -> Non
 
 
 def refuse_misplaced_keys(settings: Mapping[Any, Any]) -> None:
-    """Settings at the wrong depth would be taken for another tool's, and quietly leave ours at their defaults."""
+    """Raise if one of our keys is at the wrong depth, where it would be ignored as another tool's setting."""
     for section, keys in _UNMISTAKABLE_KEYS.items():
         for key in keys:
             if key in settings and not (isinstance(settings.get(section), Mapping) and key in settings[section]):

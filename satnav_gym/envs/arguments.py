@@ -55,9 +55,10 @@ def limit_given_to_make(env: gymnasium.Env) -> int | None:
     for frame, _ in traceback.walk_stack(inspect.currentframe()):
         if frame.f_code is gymnasium.make.__code__:
             variables = frame.f_locals
-            if variables["env_creator"] is not type(env):  # another env is being made, and it builds ours
+            creator = variables.get("env_creator", type(env))
+            if getattr(creator, "func", creator) is not type(env):  # another env is being made, and it builds ours
                 return None
-            return variables["max_episode_steps"] or variables["env_spec"].max_episode_steps
+            return variables["max_episode_steps"] or getattr(variables.get("env_spec"), "max_episode_steps", None)
     return None
 
 

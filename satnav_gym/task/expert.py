@@ -15,11 +15,11 @@ def update_expert_action(
     """Drop the targets that are behind the agent, and choose the action toward the next."""
     reach_m = state.arrival_radius_m
     if state.left_expert_path:
-        # Lead onward and not back to a missed point, but do lead back to a goal that was overshot.
+        # Skip route points that the agent has passed, but never the goal.
         state.next_target = min(state.next_target, state.last_target)
         while state.next_target < state.last_target and route[state.next_target, ARC] < state.progress_m:
             state.next_target += 1
-        # Off the planned line, a target half a step away could be hopped over for ever.
+        # Off the expert's own path, the agent could step back and forth over a target and never reach it.
         reach_m = max(reach_m, min(0.6 * step_m, 0.99 * state.success_radius_m))
 
     state.expert_action = STOP
@@ -28,7 +28,7 @@ def update_expert_action(
         distance_m = geo.ground_distance_m(pose[0], pose[1], lon, lat)
         if distance_m > reach_m:
             tolerance_deg = turn_deg if distance_m <= 2 * state.arrival_radius_m else turn_deg / 2
-            if last_action == MOVE_FORWARD:  # keeps a straight flight from weaving
+            if last_action == MOVE_FORWARD:  # so that a straight flight does not zigzag
                 tolerance_deg *= 1.5
             state.expert_action = _steer(geo.bearing_deg(pose[0], pose[1], lon, lat) - pose[3], tolerance_deg)
             return

@@ -18,7 +18,7 @@ def count_samples(route_length_m: float, spacing_m: float) -> int:
 
 @compiled_no_alloc
 def resample(state: Record, route: np.ndarray, spacing_m: float, samples: np.ndarray) -> None:
-    """One sample for each step's length, since against a sparser path even a perfect flight scores badly."""
+    """Take one sample for each step's length. Against sparser points, even a perfect flight would score badly."""
     end = 1
     for index in range(state.route_samples):
         arc_m = min(index * spacing_m, length_m(state, route))

@@ -43,7 +43,10 @@ class ObservationBuilder:
         self._simulator_spaces = simulator_spaces
         if not simulator_spaces:
             self._read_simulator = None
-        return simulator_spaces | (self._plugins.sensor_spaces if self._plugins else {})
+        plugin_spaces = self._plugins.sensor_spaces if self._plugins else {}
+        if shared := sorted(plugin_spaces.keys() & simulator_spaces.keys()):
+            raise ConfigError(f"the simulator and a plug-in both have a sensor {shared[0]!r}; rename the plug-in's")
+        return simulator_spaces | plugin_spaces
 
     def set_instruction(self, agent: int, text: str) -> None:
         self._texts[agent] = text

@@ -141,7 +141,7 @@ class PluginSet:
 
     def _has_row(self, value: Any, env: int) -> bool:
         if isinstance(value, dict):
-            return env in value
+            return env in value and all(key in range(self._num_envs) for key in value)
         is_table = isinstance(value, list) or (isinstance(value, np.ndarray) and value.ndim and value.flags.writeable)
         return bool(is_table) and len(value) == self._num_envs
 

@@ -22,7 +22,7 @@ def with_arc_lengths(positions: np.ndarray) -> np.ndarray:
 
 @compiled
 def lay_out(state: Record, positions: np.ndarray, goal: np.ndarray, route: np.ndarray) -> None:
-    """Fill `route`, which has a row to spare: a goal that is not the last point follows it, for the expert."""
+    """Fill `route` with the positions and then the goal, which is the expert's last target if it is another point."""
     count = len(positions)
     for index, point in enumerate(with_arc_lengths(positions)):
         route[index, LON], route[index, LAT], route[index, ARC] = point[LON], point[LAT], point[ARC]
@@ -49,10 +49,10 @@ def point_at(route: np.ndarray, end: int, arc_m: float) -> tuple[float, float]:
 
 @compiled_no_alloc
 def track_progress(state: Record, pose: np.ndarray, route: np.ndarray, window_m: float) -> None:
-    """Move the progress to the route's nearest point within a window, so that a loop cannot be cut short."""
+    """Move the progress to the route's nearest point within a window, so that a shortcut earns no progress."""
     earliest_m, latest_m = state.progress_m - window_m, state.progress_m + window_m
     state.off_route_m = math.inf
-    # Flat, round the agent: within a window's length that is true to a millimetre.
+    # The ground is treated as flat near the agent, which within the window is accurate to a millimetre.
     north_per_deg = geo.EARTH_RADIUS_M * math.radians(1)
     east_per_deg = north_per_deg * math.cos(math.radians(pose[LAT]))
     for end in range(1, state.route_points):
@@ -68,5 +68,5 @@ def track_progress(state: Record, pose: np.ndarray, route: np.ndarray, window_m:
         arc_m = min(max(from_m + fraction * (to_m - from_m), from_m, earliest_m), to_m, latest_m)
         lon, lat = point_at(route, end, arc_m)
         off_route_m = math.sqrt(((pose[LON] - lon) * east_per_deg) ** 2 + ((pose[LAT] - lat) * north_per_deg) ** 2)
-        if off_route_m < state.off_route_m + 1e-6:  # where a route doubles back, the way home wins
+        if off_route_m < state.off_route_m + 1e-6:  # where a route retraces itself, prefer the later leg
             state.progress_m, state.off_route_m = arc_m, off_route_m

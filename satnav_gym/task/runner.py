@@ -159,8 +159,6 @@ class EpisodeRunner:
             return False
         return self.task.expert_would_succeed(0)
 
-    actions, obstacle = expert_actions, expert_failure
-
     def close(self) -> None:
         self.task.close()
 

@@ -1,4 +1,4 @@
-"""Randomised starts, which vary an episode and keep its task the same."""
+"""Randomised starts, which vary where an episode begins and keep its instruction valid."""
 
 import math
 
@@ -47,7 +47,7 @@ def _vary(setup: EpisodeSetup, settings: Start, keep_m: float, generator: np.ran
     pose, route, goal, origin = (part.copy() for part in (setup.pose, setup.route, setup.goal, setup.origin))
     route, farthest_m = _skip_ahead(pose, route, origin, low + along * (high - low), keep_m)
 
-    if settings.position_jitter:  # even over the disc
+    if settings.position_jitter:  # uniform over the disc
         pose[:2] = geo.travel(pose[0], pose[1], 360 * direction, settings.position_jitter * math.sqrt(area))
     pose[3] = geo.wrap_heading(pose[3] + (2 * turn - 1) * settings.heading_jitter)
     lowest_m = max(-settings.altitude_jitter, min(_MIN_ALTITUDE_M - pose[2], 0))
@@ -61,9 +61,9 @@ def _vary(setup: EpisodeSetup, settings: Start, keep_m: float, generator: np.ran
 def _skip_ahead(
     pose: np.ndarray, positions: np.ndarray, origin: np.ndarray, fraction: float, keep_m: float
 ) -> tuple[np.ndarray, float]:
-    """Move `pose` along the route, short of its last `keep_m`, so that there is still a way to fly.
+    """Move `pose` along the route, but not into its last `keep_m`, so that some distance is left to fly.
 
-    Gives the rest of the route, and how far from `origin` the skipped part went.
+    Returns the rest of the route, and how far from `origin` the skipped part went.
     """
     route = with_arc_lengths(positions)
     arc_m = min(fraction * route[-1, ARC], route[-1, ARC] - keep_m)

@@ -1,4 +1,4 @@
-"""The `TOP_DOWN_MAP` measure: a flight drawn on the padded box round its route."""
+"""The `TOP_DOWN_MAP` measure: a flight drawn on the imagery around its route."""
 
 import math
 from collections.abc import Callable

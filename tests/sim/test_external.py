@@ -138,6 +138,13 @@ def test_its_numeric_sensors_reach_gymnasium(world, make_vec, mode):
     assert_alike(native, sync)
 
 
+@pytest.mark.filterwarnings("ignore:.*not numeric")
+def test_a_plugin_cannot_hide_one_of_its_sensors(world, fly):
+    plugins = {"TASK": {"PLUGINS": {"a": {"_target_": "satnav_gym.plugins.RouteProgress", "name": "depth"}}}}
+    with pytest.raises(ConfigError, match="both have a sensor 'depth'"):
+        fly(world.episode(), custom(f"{HERE}.WithDepth") | plugins)
+
+
 class Plane(Backend):
     """A batched simulator with no scenes, whose picture is its heading."""
 
