@@ -122,5 +122,6 @@ def test_it_starts_from_a_trained_folder_and_writes_one_that_evaluate_reads(grpo
         runpy.run_path(grpo.__file__, run_name="__main__")
 
     cli("evaluate", "policy=transformers", "policy.path=grpo", "DATASET.SPLIT=example", "max_steps=8", "output_dir=run")
-    summary = json.loads((tmp_path / "run/summary.json").read_text())
-    assert summary["ok_episode_count"] == 2 and summary["usage"]["calls"] > summary["usage"]["unparsed"]
+    records = list(map(json.loads, (tmp_path / "run/rank_00000/episodes.jsonl").read_text().splitlines()))
+    assert [record["status"] for record in records] == ["ok", "ok"]
+    assert all(record["turns"][0]["actions"] for record in records)
