@@ -132,7 +132,8 @@ class ChatFormat:
         _append(prompt, "system", render(settings.system, values))
         _append(prompt, "user", render(settings.template, values, self.frames_at(len(actions))))
         for turn in turns[first:]:
-            _append(prompt, "assistant", [turn.reply if turn.reply.strip() else _EMPTY_REPLY])
+            # A server may return the space that the model's chat template puts before a reply, and would add another.
+            _append(prompt, "assistant", [turn.reply.strip() or _EMPTY_REPLY])
             actions += turn.actions or ()
             template, frames = (settings.followup, [len(actions)]) if turn.actions else (settings.reminder, [])
             _append(prompt, "user", render(template, self._values(instruction, actions), frames))

@@ -48,7 +48,7 @@ def test_the_default_prompt_has_the_tasks_sizes_the_instruction_and_past_actions
 def test_a_conversation_repeats_replies_as_written_and_answers_unparsed_ones():
     templates = {"system": "Go {{ step_m }} m.", "template": "{{ instruction }}", "reminder": "Again."}
     chat = load_chat({"history": "conversation", "window": 2, "frames": 2, "followup": "At {{ step }}"} | templates)
-    turns = [Turn("", None), Turn("**Left**, left", (L, L)), Turn("Hm", None), Turn("right", (R,))]
+    turns = [Turn("", None), Turn(" **Left**, left\n", (L, L)), Turn("Hm", None), Turn("right", (R,))]
     assert outline(chat.prompt("Pond.", turns[:3])) == [
         ("system", "Go 10 m."),
         ("user", "<0>Pond."),

@@ -117,7 +117,7 @@ class TransformersPolicy(ChatPolicy):
         for ids, prompt_tokens in zip(replies.tolist(), inputs["attention_mask"].sum(1).tolist(), strict=True):
             end = next((place for place, token in enumerate(ids) if token in end_ids), len(ids))
             text = tokenizer.decode(ids[:end], skip_special_tokens=True)
-            completions.append(Completion(text.strip(), latency_s, prompt_tokens, len(ids[: end + 1]), end == len(ids)))
+            completions.append(Completion(text, latency_s, prompt_tokens, len(ids[: end + 1]), end == len(ids)))
         return completions
 
 
