@@ -18,8 +18,8 @@ from satnav_gym.actions import ACTION_NAMES
 from satnav_gym.compat import Env
 from satnav_gym.config import read_config
 from satnav_gym.evaluation import EvaluationConfig, Evaluator, ExpertPolicy
+from satnav_gym.evaluation.analysis import open_runs
 from satnav_gym.viz.report import write_report
-from satnav_gym.viz.runs import open_runs
 
 TRAIN_EPISODES, VAL_UNSEEN_EPISODES = 105_164, 8_756
 

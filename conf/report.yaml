@@ -7,6 +7,7 @@ task_config: null
 output_dir: null
 runs: []
 flights: null
+geojson: null
 
 hydra:
   help:
@@ -18,5 +19,6 @@ hydra:
         satnav-gym report runs=[old,new] output_dir=compared
 
       output_dir=   where the report goes; any run or sweep in it is reported on
-      runs=         more runs or sweeps to compare
+      runs=         more runs or sweeps to compare; the first is the baseline
       flights=      how many best and how many worst flights to draw for each run; by default up to 6
+      geojson=      also write every flight to this .geojson file, for QGIS

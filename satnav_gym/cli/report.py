@@ -8,8 +8,9 @@ import msgspec
 
 from satnav_gym.cli.display import say
 from satnav_gym.cli.job import Job
+from satnav_gym.evaluation.analysis import open_runs, write_flights
+from satnav_gym.evaluation.analysis.folders import find_runs
 from satnav_gym.viz.report import write_report
-from satnav_gym.viz.runs import find_runs, open_runs
 
 
 class RunOptions(msgspec.Struct):
@@ -24,6 +25,7 @@ class RunOptions(msgspec.Struct):
 
 class Options(RunOptions):
     flights: Annotated[int, msgspec.Meta(ge=0)] | None
+    geojson: str | None
 
 
 def run(job: Job) -> None:
@@ -31,6 +33,13 @@ def run(job: Job) -> None:
     is_only_a_destination = options.folders and not find_runs(folder)
     folders = options.folders if is_only_a_destination else [folder, *options.folders]
     runs = open_runs(folders, job.task_config(), keep_split=job.was_given("DATASET.SPLIT"))
-    for caution in write_report(runs, path := folder / "report.html", options.flights):
-        warnings.warn(caution, stacklevel=1)
+    _warn(write_report(runs, path := folder / "report.html", options.flights))
     say(f"The report is {path} ({path.stat().st_size / 1e6:.1f} MB)")
+    if options.geojson:
+        _warn(write_flights(runs, options.geojson))
+        say(f"The flights are in {Path(options.geojson).expanduser().absolute()}")
+
+
+def _warn(messages: list[str]) -> None:
+    for message in messages:
+        warnings.warn(message, stacklevel=1)

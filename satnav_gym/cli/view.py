@@ -11,8 +11,8 @@ from satnav_gym.cli.display import say
 from satnav_gym.cli.job import Job
 from satnav_gym.cli.report import RunOptions
 from satnav_gym.config import read_config
-from satnav_gym.viz.runs import open_runs
-from satnav_gym.viz.viewer.hangar import Hangar
+from satnav_gym.evaluation.analysis import open_runs
+from satnav_gym.viz.viewer.sessions import Sessions
 
 
 class Options(RunOptions):
@@ -28,11 +28,11 @@ def run(job: Job) -> None:
     if not (config.dataset.data_path or config.dataset.split):
         config = read_config(config, {"DATASET.SPLIT": "val_seen"})
 
-    with closing(Hangar(config, runs)) as hangar:
+    with closing(Sessions(config, runs)) as sessions:
         for each in runs:
-            for caution in each.cautions:
-                warnings.warn(f"{each.name}: {caution}", stacklevel=1)
-        server = serving.Server(hangar, options.host, options.port)
+            for warning in each.warnings:
+                warnings.warn(f"{each.name}: {warning}", stacklevel=1)
+        server = serving.Server(sessions, options.host, options.port)
         say(f"The viewer is at {server.address}")
         if server.is_on_loopback:
             say(f"From another computer, first run: ssh -N -L {server.port}:localhost:{server.port} THIS_MACHINE")

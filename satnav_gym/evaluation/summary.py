@@ -41,7 +41,7 @@ def summarise(output_dir: str | os.PathLike[str], world_size: int | None = None)
         run and for each trajectory type.
 
     Raises:
-        OutputError: The folder holds no results, or a record cannot be read.
+        ResultError: The folder holds no results, or a record cannot be read.
     """
     return summary_of(results.read_contents(Path(output_dir).expanduser()), world_size)
 
@@ -71,6 +71,10 @@ def summary_of(contents: Contents, world_size: int | None = None) -> Summary:
         "route_count": len(set(map(route_of, outcomes))),
         "errors_by_code": dict(Counter(str((outcome.error or {}).get("code", "unknown")) for outcome in errors)),
         "terminated_by": dict(sorted(Counter(outcome.terminated_by or "unknown" for outcome in ok).items())),
+        "blocked_moves": _blocked_moves(outcomes),
+        "mean_total_reward": _mean([each.total_reward for each in ok if each.total_reward is not None]),
+        "policy_changed": bool(run and run.policy_changes),
+        "usage": _usage(outcomes),
         **scores,
         "metrics_ok_only": (scores_of(ok, specs) if errors else scores)["metrics"].copy(),
         "by_trajectory_type": {
@@ -84,7 +88,13 @@ def specs_of(contents: Contents) -> list[MeasureSpec]:
     run = contents.run
     recorded = (name for outcome in contents.outcomes for name in outcome.metrics or ())
     names = dict.fromkeys([*(run.measures if run else ()), *recorded])
-    return [BUILT_IN_MEASURES.get(name) or MeasureSpec(name) for name in names]
+    stored = {spec.name: spec for spec in run.measure_specs} if run else {}
+    return [stored.get(name) or describe_measure(name) for name in names]
+
+
+def describe_measure(name: str) -> MeasureSpec:
+    """What is known of a measure from its name alone. One that is not built in has no bounds and no error value."""
+    return BUILT_IN_MEASURES.get(name) or MeasureSpec(name, label=name.replace("_", " ").capitalize())
 
 
 def scores_of(outcomes: Sequence[Outcome], specs: Sequence[MeasureSpec]) -> dict[str, Any]:
@@ -121,6 +131,31 @@ def bounds_of(spec: MeasureSpec) -> tuple[float, float]:
     return -math.inf if spec.low is None else spec.low, math.inf if spec.high is None else spec.high
 
 
+def _mean(values: Sequence[float]) -> float | None:
+    return math.fsum(values) / len(values) if values else None
+
+
+def _blocked_moves(outcomes: Sequence[Outcome]) -> dict[str, int] | None:
+    """None if the records do not count them."""
+    counts = [outcome.blocked_moves for outcome in outcomes if outcome.blocked_moves is not None]
+    return {"total": sum(counts), "episode_count": sum(map(bool, counts))} if counts else None
+
+
+def _usage(outcomes: Sequence[Outcome]) -> dict[str, Any] | None:
+    """The model calls of all episodes, those with errors included. None if the policy reported none."""
+    if not (reports := [outcome.usage for outcome in outcomes if outcome.usage]):
+        return None
+    totals = {
+        name: sum(value for report in reports if isinstance(value := report.get(name), int | float))
+        for name in ("calls", "unparsed", "prompt_tokens", "completion_tokens", "latency_s")
+    }
+    calls = totals["calls"]
+    return totals | {
+        "unparsed_share": totals["unparsed"] / calls if calls else None,
+        "mean_latency_s": totals["latency_s"] / calls if calls else None,
+    }
+
+
 def _infer_world_size(contents: Contents) -> int:
     """Rank r of n takes episodes r, r + n, r + 2n and so on, so even one finished rank shows what n was."""
     rank_of = {results.rank_folder(Path(), rank).name: rank for rank in contents.finished}
@@ -129,7 +164,7 @@ def _infer_world_size(contents: Contents) -> int:
         for outcome in contents.outcomes
         if outcome.episode_index is not None and (folder := outcome.stored_at[0].parent.name) in rank_of
     )
-    return max(math.gcd(*steps), max(contents.ranks) + 1)
+    return max(math.gcd(*steps), max(contents.ranks, default=0) + 1)
 
 
 def _infer_episode_count(contents: Contents) -> int:

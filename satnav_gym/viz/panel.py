@@ -10,8 +10,9 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from satnav_gym.errors import ConfigError
+from satnav_gym.evaluation.summary import describe_measure
 from satnav_gym.task.sensors import decode_instruction
-from satnav_gym.viz.labels import measure_label, measure_text
+from satnav_gym.viz.labels import format_value
 
 _FONT = Path(__file__).parent / "fonts" / "DejaVuSans.ttf"  # Pillow's own has no accented letters
 _BACKGROUND, _INK, _FAINT_INK = (24, 27, 32), (236, 238, 241), (150, 158, 170)
@@ -79,7 +80,8 @@ def _draw_measures(metrics: Mapping[str, Any], width: int, scale: float) -> Imag
     rows = [("Step", str(metrics["top_down_map"]["step_count"]))]
     for name, value in metrics.items():
         if name != "top_down_map":
-            rows.append((measure_label(name), measure_text(name, value)))
+            spec = describe_measure(name)
+            rows.append((spec.label, format_value(value, spec)))
     font = _font(round(_MEASURE_TYPE_PX * scale))
     line_px = round(font.size * _LINE_SPACING)
     picture = Image.new("RGB", (width, line_px * len(rows)), _BACKGROUND)

@@ -1,6 +1,7 @@
 import json
 import shutil
 import threading
+from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from functools import partial
 
@@ -9,8 +10,9 @@ import pytest
 from satnav_gym.compat import Env
 from satnav_gym.config import read_config
 from satnav_gym.evaluation import EvaluationConfig, Evaluator, PolicyStep
-from satnav_gym.viz.runs import open_runs
-from satnav_gym.viz.viewer.hangar import Hangar
+from satnav_gym.evaluation.analysis import open_runs
+from satnav_gym.evaluation.policies.chat import ChatPolicy, Completion
+from satnav_gym.viz.viewer.sessions import Sessions
 from tests.support.world import ALL_MEASURES
 
 QUIET = [
@@ -25,22 +27,42 @@ ACTIONS = {"F": "MOVE_FORWARD", "L": "TURN_LEFT", "R": "TURN_RIGHT", "S": "STOP"
 
 
 class Scripted:
-    """Takes each episode's actions from a string. Any other letter raises."""
+    """Takes each episode's actions from a string. Any other letter raises `message`, or the episode's own in it."""
 
     def __init__(self, scripts, message):
         self.scripts, self.message = scripts, message
 
     def reset(self, context):
-        self.letters = enumerate(self.scripts[context.episode.episode_id])
+        self.episode_id = context.episode.episode_id
+        self.letters = enumerate(self.scripts[self.episode_id])
 
     def act(self, observation):
         step, letter = next(self.letters)
         if letter not in ACTIONS:
-            raise RuntimeError(self.message)
+            raise RuntimeError(self.message if isinstance(self.message, str) else self.message[self.episode_id])
         return PolicyStep(ACTIONS[letter], {"thought": f"<b>{step}</b>"})
 
     def close(self):
         pass
+
+
+class ScriptedModel(ChatPolicy):
+    """A chat model whose replies come from a list for each episode. `prompts` has what it was asked."""
+
+    def __init__(self, replies, chat):
+        super().__init__(chat, concurrency=1)
+        self.replies, self.prompts = {name: iter(texts) for name, texts in replies.items()}, []
+
+    def encode_frame(self, frame):
+        return frame.copy()
+
+    def ask(self, episode):
+        while (step := episode.next_step()) is None:
+            self.prompts.append(episode.conversation.messages())
+            reply = next(self.replies[self.context.episode.episode_id])
+            episode.add(Completion(text=reply, latency_s=0.25, prompt_tokens=100, completion_tokens=10))
+        (future := Future()).set_result(step)
+        return future
 
 
 class Town:
@@ -63,6 +85,13 @@ class Town:
         Evaluator(env, Scripted(scripts, message), config).run(episodes)
         return self.folder / name
 
+    def evaluate_model(self, name, replies, overrides=None, **chat):
+        """Gives the model, which has kept its prompts."""
+        model = ScriptedModel(replies, chat)
+        config = EvaluationConfig(self.folder / name, "test", "model", policy_config={"chat": model.chat.as_dict()})
+        Evaluator(Env(read_config(self.config, overrides)), model, config).run()
+        return model
+
     def store_settings(self, name, settings):
         path = self.folder / name / "run.json"
         path.write_text(json.dumps(json.loads(path.read_text()) | {"settings": settings}))
@@ -78,16 +107,16 @@ def town(world):
 
 @pytest.fixture
 def serve():
-    """Starts a viewer, and gives its server and its hangar."""
+    """Starts a viewer, and gives its server and its sessions."""
     from satnav_gym.viz.viewer.server import Server
 
     def start(config=None, runs=(), port=0):
-        hangar = stack.enter_context(closing(Hangar(read_config(config), runs)))
-        server = Server(hangar, port=port)
+        sessions = stack.enter_context(closing(Sessions(read_config(config), runs)))
+        server = Server(sessions, port=port)
         (thread := threading.Thread(target=server.run)).start()
         stack.callback(thread.join)
         stack.callback(server.stop)
-        return server, hangar
+        return server, sessions
 
     with ExitStack() as stack:
         yield start

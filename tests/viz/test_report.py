@@ -5,18 +5,10 @@ import re
 import pytest
 from scipy import stats
 
+from satnav_gym.evaluation.analysis.comparison import align
 from satnav_gym.viz.report import write_report
-from satnav_gym.viz.report.comparison import align
 from satnav_gym.viz.report.plot import success_by_length
-
-MARKUP = '<img src=x onerror="window.ran=1"></script><b>bold</b>'
-ARRIVES = "F" * 10 + "S"
-
-
-def cells(page, rows):
-    return [
-        [" ".join(text.split()) for text in row.locator("th, td").all_inner_texts()] for row in page.locator(rows).all()
-    ]
+from tests.support.browsing import ARRIVES, MARKUP, cells, searched
 
 
 def test_a_report_opens_with_its_scores_reasons_and_flights(town, cli, visit):
@@ -28,7 +20,7 @@ def test_a_report_opens_with_its_scores_reasons_and_flights(town, cli, visit):
     page = visit((town.folder / "run/report.html").as_uri())
 
     low, high = stats.binomtest(1, 6).proportion_ci(method="wilson")
-    assert page.inner_text("#headline div") == f"Success\n16.7%\n{100 * low:.1f} to {high:.1%}"
+    assert page.inner_text(".headline div") == f"Success\n16.7%\n{100 * low:.1f} to {high:.1%}"
     assert [row[-1] for row in cells(page, ".endings tr")] == ["1 16.7%"] * 6
     assert [[row[0], row[1], row[2].split()[0]] for row in cells(page, ".by-type tbody tr, .by-scene tbody tr")] == [
         ["Road", "2", "50.0%"],
@@ -42,7 +34,7 @@ def test_a_report_opens_with_its_scores_reasons_and_flights(town, cli, visit):
     assert list(map(float, re.split("[ ,]", trail))) == pytest.approx([0, 0, 10, 0, 20, 0, 30, 0], abs=0.02)
     assert page.locator("article:has-text('town · e') .block").count() == 1
 
-    page.fill("#search", "road never")
+    assert searched(page, "road never") == ["town · b"]
     assert cells(page, "#episodes tr") == [
         ["town · b", "Road", "100 m", f"Never arrived {math.hypot(100, 30) * 0.99888:.1f} m"]
     ]
@@ -58,7 +50,7 @@ def test_markup_appears_as_text(town, visit):
     write_report(town.open("one", "two"), path := town.folder / "report.html")
     page = visit(path.as_uri())
     page.click("summary")
-    for part in (".disputes h3", ".instruction", ".best h4", ".by-type tbody th", "#episodes th", "#episodes td"):
+    for part in (".disagreements h3", ".instruction", ".best h4", ".by-type tbody th", "#episodes th", "#episodes td"):
         assert MARKUP in page.inner_text(part)
     assert (page.inner_text("code"), page.inner_text("summary")) == ("RuntimeError: <i>no<i>", '"><u>run')
     assert (page.locator("b, u, i:not(.swatch), img").count(), page.evaluate("window.ran")) == (0, None)
@@ -68,17 +60,19 @@ def test_runs_are_compared_on_the_episodes_that_they_share(town, cli, visit):
     town.episodes("abcdefghij")
     town.evaluate("sweep/1", {name: ARRIVES if name in "abi" else "S" for name in "abcdefghi"})
     town.evaluate("sweep/2", {name: ARRIVES if name in "acdefgj" else "!" for name in "abcdefghj"})
-    with pytest.warns(UserWarning, match="did not all fly the same episodes"):
+    with pytest.warns(UserWarning, match="do not all have the same episodes"):
         cli("report", "output_dir=sweep", "flights=1", *town.keys)
         cli("report", "runs=[sweep/1,sweep/2]", "output_dir=compared", "flights=1", *town.keys)
     path = town.folder / "sweep/report.html"
     assert (town.folder / "compared/report.html").read_bytes() == path.read_bytes()
     page = visit(path.as_uri())
     p_value = stats.binomtest(1, 6).pvalue
-    assert cells(page, "#pairings tbody tr") == [["2", "8", "1", "5", "1", "1", "+50.0", f"{p_value:.3f}"]]
-    assert page.locator(".disputes .map").count() == 4
-    assert cells(page, "#episodes tr")[-1][3] == "Not flown"
-    page.check("#disputed")
+    ((*counts, change, p_text),) = cells(page, "#pairings tbody tr:visible")
+    assert (counts, change.split()[0], p_text) == (["2", "8", "1", "5", "1", "1"], "+50.0", f"{p_value:.3f}")
+    assert page.locator(".disagreements .map").count() == 4
+    assert cells(page, "#episodes tr")[-1][3] == "Not in this run"
+    page.check("#disagreeing")
+    page.wait_for_selector("#count:has-text('of 6')")
     assert [row[0][-1] for row in cells(page, "#episodes tr")] == list("bcdefg")
 
 
@@ -86,7 +80,7 @@ def test_one_key_for_two_different_episodes_is_not_paired(town):
     for name, heading in (("one", 0), ("two", 90)):
         town.episodes(["a"], a={"heading": heading})
         town.evaluate(name, {"a": "S"})
-    assert [[bool(each) for each in row.flown] for row in align(town.open("one", "two"))] == [[1, 0], [0, 1]]
+    assert [[bool(each) for each in row.evaluated] for row in align(town.open("one", "two"))] == [[1, 0], [0, 1]]
 
 
 def test_the_plot_bins_success_by_the_routes_length(town):
@@ -102,14 +96,14 @@ def test_a_flight_that_cannot_be_rebuilt_is_not_drawn(town):
     town.episodes(["a"])
     town.evaluate("run", {"a": "FRFS"}, {"SIMULATOR.TURN_ANGLE": 90})
     town.store_settings("run", None)
-    (caution,) = write_report(town.open("run"), path := town.folder / "report.html")
-    assert "do not give the recorded flight" in caution
+    (warning,) = write_report(town.open("run"), path := town.folder / "report.html")
+    assert "do not give the recorded flight" in warning
     assert '<polyline class="trail"' not in path.read_text()
     assert '<path class="end" d="M10.0,-10.0h0"' in path.read_text()
 
 
 @pytest.mark.parametrize("absent", ["scenes", "readable scenes", "episodes"])
-def test_the_references_folder_is_read_without_its_data_and_no_path_shows(town, cli, absent):
+def test_an_original_folder_is_read_without_its_data_and_no_path_shows(town, cli, absent):
     town.episodes("ab")
     folder = town.evaluate("run", {"a": ARRIVES, "b": "!"}, message="MESSAGE")
     (folder / "run.json").unlink()

@@ -7,7 +7,7 @@ import pytest
 
 from satnav_gym.config import read_config
 from satnav_gym.errors import OutputError
-from satnav_gym.viz.replay import pilot_for, replay
+from satnav_gym.evaluation.analysis.replay import replay, runner_for
 from satnav_gym.viz.runs import open_runs
 from tests.support.runs import ROOT
 from tests.support.world import SPHERE
@@ -24,8 +24,8 @@ STORED = {
 
 
 def replayed(run, index=0):
-    with closing(pilot_for(run)) as pilot:
-        return replay(pilot, run, run.flown[index])
+    with closing(runner_for(run)) as runner:
+        return replay(runner, run, run.episodes[index])
 
 
 def test_each_way_of_ending_is_told_from_the_others(town):
@@ -47,7 +47,7 @@ def test_each_way_of_ending_is_told_from_the_others(town):
     town.evaluate("run", scripts)
     town.evaluate("unmeasured", scripts, {"TASK.MEASUREMENTS": ["SUCCESS"]})
     run, unmeasured = (
-        {each.key.episode_id: each.ending.label for each in r.flown} for r in town.open("run", "unmeasured")
+        {each.key.episode_id: each.ending.label for each in r.episodes} for r in town.open("run", "unmeasured")
     )
     assert run == {name: label for name, (_, label) in cases.items()}
     assert (unmeasured["success"], unmeasured["overshoots"]) == ("Success", "Not measured")
@@ -56,23 +56,24 @@ def test_each_way_of_ending_is_told_from_the_others(town):
 def test_flight_settings_are_stored_in_this_form(town):
     town.episodes(["a"])
     folder = town.evaluate("run", {"a": "S"}, OTHER_MOVES | {"TASK.SUCCESS_DISTANCE": 12}, max_steps=30)
-    assert json.loads((folder / "run.json").read_text())["settings"] == STORED
+    start = {"POSITION_JITTER": 0, "HEADING_JITTER": 0, "ALTITUDE_JITTER": 0, "ROUTE_FRACTION": [0, 0]}
+    assert json.loads((folder / "run.json").read_text())["settings"] == STORED | {"start": start}
 
 
 def test_a_run_with_other_moves_is_replayed_with_its_own_settings_or_flagged(town):
     town.episodes(["a"])
     town.evaluate("run", {"a": "FFRFS"}, OTHER_MOVES)
-    assert replayed(*town.open("run")).caution is None
+    assert replayed(*town.open("run")).warning is None
 
     town.store_settings("run", None)
     flight = replayed(*town.open("run"))
-    assert (flight.is_fit_to_draw, "do not give the recorded flight" in flight.caution) == (False, True)
-    assert replayed(*open_runs([town.folder / "run"], read_config(town.config, OTHER_MOVES))).caution is None
+    assert (flight.is_faithful, "do not give the recorded flight" in flight.warning) == (False, True)
+    assert replayed(*open_runs([town.folder / "run"], read_config(town.config, OTHER_MOVES))).warning is None
 
     town.store_settings("run", STORED | {"success_distance": 10})
     flight = replayed(*town.open("run"))
-    assert flight.caution is None
-    assert flight.moments[-1].pose.tolist() == pytest.approx([*town.world.at(25, 50), 90], abs=1e-7)
+    assert flight.warning is None
+    assert flight.steps[-1].pose.tolist() == pytest.approx([*town.world.at(25, 50), 90], abs=1e-7)
     town.store_settings("run", STORED | {"turn_angle": 0})
     with pytest.raises(OutputError, match=r"run\.json.*TURN_ANGLE"):
         town.open("run")
@@ -82,14 +83,14 @@ def test_the_same_path_under_another_success_radius_is_flagged(town):
     town.episodes(["a"])
     town.evaluate("run", {"a": "F" * 8 + "S"}, {"TASK.SUCCESS_DISTANCE": 30})
     town.store_settings("run", None)
-    assert "has Success 0, and the record 1" in replayed(*town.open("run")).caution
+    assert "has Success 0, and the record 1" in replayed(*town.open("run")).warning
 
 
 def test_a_run_without_traces_gives_its_ends_alone(town):
     town.episodes(["a"])
     town.evaluate("run", {"a": "FFFS"}, capture_action_trace=False)
     flight = replayed(*town.open("run"))
-    assert (len(flight.moments), flight.is_fit_to_draw, "kept no actions" in flight.caution) == (1, False, True)
+    assert (len(flight.steps), flight.is_faithful, "kept no actions" in flight.warning) == (1, False, True)
     assert flight.recorded_end[:3].tolist() == pytest.approx(town.world.at(0, 30), abs=1e-7)
 
 
@@ -97,18 +98,18 @@ def test_the_last_record_of_each_rank_is_the_one_replayed(town):
     town.episodes("abcd")
     scripts = {"a": "S", "b": "F!", "c": "FS", "d": "FFS"}
     town.evaluate("run", scripts, rank=1, world_size=2)
-    assert town.open("run")[0].cautions == ["It is incomplete, with 2 of 4 episodes (unfinished ranks: 0)."]
+    assert town.open("run")[0].warnings == ["It is incomplete, with 2 of 4 episodes (unfinished ranks: 0)."]
     town.evaluate("run", scripts, rank=0, world_size=2)
     town.evaluate("run", scripts | {"b": "FFFFS"}, rank=1, world_size=2, resume=True)
     (run,) = town.open("run")
-    assert ([len(replayed(run, index).trace) for index in range(4)], run.cautions) == ([1, 5, 2, 3], [])
+    assert ([len(replayed(run, index).trace) for index in range(4)], run.warnings) == ([1, 5, 2, 3], [])
     (town.folder / "run/rank_00001/episodes.jsonl").write_text("")
     with pytest.raises(OutputError, match="rewritten"):
         replayed(run, 1)
 
 
 @pytest.mark.parametrize(
-    ("change", "caution", "is_joined"),
+    ("change", "warning", "is_joined"),
     [
         ({"episode_id": "z"}, "1 are not in the dataset", False),
         ({"route": ((0, 200), (0, 100))}, "another start or goal", False),
@@ -117,15 +118,15 @@ def test_the_last_record_of_each_rank_is_the_one_replayed(town):
         ({"instruction": "Fly elsewhere."}, "have been edited", True),
     ],
 )
-def test_a_record_is_not_quietly_joined_to_another_episode(town, change, caution, is_joined):
+def test_a_record_is_not_quietly_joined_to_another_episode(town, change, warning, is_joined):
     town.episodes(["a"])
     town.evaluate("run", {"a": "FS"})
     town.episodes(["a"], a=change)
     (run,) = town.open("run")
-    assert (caution in run.cautions[0], run.flown[0].episode is not None) == (True, is_joined)
+    assert (warning in run.warnings[0], run.episodes[0].episode is not None) == (True, is_joined)
 
 
-def test_the_references_rounding_is_drawn_and_said(town):
+def test_the_originals_rounding_is_drawn_and_said(town):
     town.episodes(["a"])
     folder = town.evaluate("run", {"a": "FFRRFFS"})
     (folder / "run.json").unlink()
@@ -137,7 +138,7 @@ def test_the_references_rounding_is_drawn_and_said(town):
     path.write_text(json.dumps(record) + "\n")
     flight = replayed(*town.open("run"))
     drift_m = SPHERE.inv(*exact[:2], *record["final_agent_state"]["position"][:2])[2]
-    assert (flight.is_fit_to_draw, f"ends {drift_m:.2f} m from" in flight.caution) == (True, True)
+    assert (flight.is_faithful, f"ends {drift_m:.2f} m from" in flight.warning) == (True, True)
 
 
 def test_a_run_chooses_its_own_split(town):
@@ -146,5 +147,5 @@ def test_a_run_chooses_its_own_split(town):
     config = read_config(
         town.config, {"DATASET.DATA_PATH": str(town.folder / "{split}.json"), "DATASET.SPLIT": "train"}
     )
-    assert open_runs([town.folder / "run"], config)[0].flown[0].episode.episode_key == "test::town::a"
+    assert open_runs([town.folder / "run"], config)[0].episodes[0].episode.episode_key == "test::town::a"
     assert open_runs([ROOT / "tests/stored/results-1"], read_config())[0].dataset.split == "val_seen"

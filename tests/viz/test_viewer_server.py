@@ -1,6 +1,7 @@
 import http.client
 import io
 import json
+import mimetypes
 import signal
 import socket
 import sys
@@ -11,8 +12,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from satnav_gym.viz.viewer import hangar as hangars
 from satnav_gym.viz.viewer import server as servers
+from satnav_gym.viz.viewer import sessions as sessions_module
 from tests.support.runs import finish, start
 
 FLY = {"mode": "fly", "episode": "test::town::a"}
@@ -31,7 +32,7 @@ def fetch(address, path, body=None, **headers):
 
 def test_only_the_viewers_own_page_is_answered(town, serve):
     town.episodes(["a"])
-    server, hangar = serve(town.config)
+    server, sessions = serve(town.config)
     assert urlsplit(server.address).hostname == "127.0.0.1"
     for path in ("/", "/api/contents", f"/{'0' * 32}/api/contents"):
         assert fetch(server.address, path)[0] == 403
@@ -39,7 +40,7 @@ def test_only_the_viewers_own_page_is_answered(town, serve):
         assert fetch(server.address, "api/flights", FLY, **headers)[0] == 403
     for host in (f"rebound.example:{server.port}", "localhost.rebound.example"):
         assert fetch(server.address, "api/flights", FLY, Host=host, Origin=f"http://{host}")[0] == 403
-    assert not hangar.flights
+    assert not sessions.flights
     for host in ("localhost:9000", "[::1]:9000", "localhost"):  # forwarded by ssh from another port
         assert fetch(server.address, "api/flights", FLY, Host=host, Origin=f"http://{host}")[0] == 200
 
@@ -55,10 +56,23 @@ def test_only_its_own_assets_and_scenes_are_served(town, serve, tmp_path_factory
     assert (status, "there is no" in answer["error"]) == (400, True)
 
 
+def test_scripts_are_javascript_whatever_the_system_says_and_hidden_files_are_not_scenes(town, serve, monkeypatch):
+    mimetypes.init()
+    monkeypatch.setitem(mimetypes.types_map, ".js", "text/plain")
+    assert mimetypes.guess_type("main.js")[0] == "text/plain"
+    town.episodes(["a"])
+    (town.folder / "._town.jp2").write_bytes(b"\0\5\26\7")
+    address = serve(town.config)[0].address
+    with closing(http.client.HTTPConnection(urlsplit(address).netloc)) as connection:
+        connection.request("HEAD", urlsplit(address).path + "main.js")
+        assert connection.getresponse().getheader("content-type").startswith("text/javascript")
+    assert fetch(address, "api/contents")[1]["scenes"] == ["town"]
+
+
 def test_bad_requests_are_named_and_old_flights_make_room(town, serve, monkeypatch):
-    monkeypatch.setattr(hangars, "MAX_FLIGHTS", 2)
+    monkeypatch.setattr(sessions_module, "MAX_FLIGHTS", 2)
     town.episodes(["a", "edge"], edge={"route": ((290, 0), (0, 0))})
-    server, hangar = serve(town.config)
+    server, sessions = serve(town.config)
 
     def error(path, body=None):
         status, answer = fetch(server.address, path, body)
@@ -73,13 +87,14 @@ def test_bad_requests_are_named_and_old_flights_make_room(town, serve, monkeypat
     assert "not an action" in error(first, {"action": "CLIMB"})
     third = fetch(server.address, "api/flights", FLY | {"mode": "expert"})[1]["id"]
     assert "steps 0 to 10" in error(f"api/flights/{third}", {"step": 11})
-    assert "start it again" in error(second, {"action": "STOP"})
+    assert "reload the page" in error(second, {"action": "STOP"})
     assert fetch(server.address, first, {"action": "STOP"})[1]["ending"]["label"] == "Never left the start"
-    assert len(hangar.flights) == 2
+    assert len(sessions.flights) == 2
 
 
 def test_search_pages_and_puts_an_exact_id_first(town, serve):
-    town.episodes(map(str, range(129, 0, -1)), **{"7": {"instruction": "Über die Straße, then LEFT"}})
+    special = {"7": {"instruction": "Über die Straße, then LEFT"}, "99": {"instruction": "Pass 12 houses."}}
+    town.episodes(map(str, range(129, 0, -1)), **special)
     address = serve(town.config)[0].address
 
     def search(**query):
@@ -87,7 +102,8 @@ def test_search_pages_and_puts_an_exact_id_first(town, serve):
         return found["total"], [row["key"].rpartition("::")[2] for row in found["rows"]]
 
     assert search(page=2) == (129, [str(number) for number in range(29, 0, -1)])
-    assert search(query="12") == (12, ["12", *map(str, range(129, 119, -1)), "112"])
+    assert search(episode="test::town::70") == (129, [str(number) for number in range(79, 29, -1)])
+    assert search(query="12") == (2, ["12", "99"])
     assert search(query="left über STRASSE") == (1, ["7"])
     assert search(query="left right") == (0, [])
 
@@ -132,6 +148,7 @@ def test_mistakes_at_the_command_line_are_named(town, cli, monkeypatch):
         cli("view")
 
 
+@pytest.mark.slow
 def test_the_command_prints_its_address_and_stops_at_ctrl_c(tmp_path):
     process = start("view", "port=0", cwd=tmp_path)
     try:
@@ -139,7 +156,7 @@ def test_the_command_prints_its_address_and_stops_at_ctrl_c(tmp_path):
     finally:
         process.send_signal(signal.SIGINT)
         finish(process)
-    assert ([shelf["name"] for shelf in contents["shelves"]], contents["scenes"]) == (
+    assert ([source["name"] for source in contents["sources"]], contents["scenes"]) == (
         ["All of val_seen"],
         ["Willowford"],
     )

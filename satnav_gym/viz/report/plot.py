@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from satnav_gym.evaluation.statistics import estimate_mean
-from satnav_gym.evaluation.summary import score_of
-from satnav_gym.task.specs import BUILT_IN_MEASURES
-from satnav_gym.viz.report.comparison import Row
+from satnav_gym.evaluation.analysis.comparison import Row
+from satnav_gym.evaluation.statistics import estimate_mean, number_clusters
+from satnav_gym.evaluation.summary import route_of
 
 _MIN_BINS, _MAX_BINS, _EPISODES_PER_BIN, _TICKS = 3, 10, 25, 6
 
@@ -30,36 +29,25 @@ class Plot(NamedTuple):
 
 
 def success_by_length(rows: Sequence[Row], run_count: int) -> Plot | None:
-    """The runs share their bins, which hold about as many episodes each."""
+    """None if no route's length or no success is known. The runs share their bins, which are of about equal size."""
     rows = [row for row in rows if row.route_m is not None]
     if not rows:
         return None
     lengths_m = np.array([row.route_m for row in rows])
     count = min(max(len(rows) // _EPISODES_PER_BIN, _MIN_BINS), _MAX_BINS)
     bins = np.searchsorted(np.quantile(lengths_m, np.arange(1, count) / count), lengths_m)
-    series = []
+    routes, series = number_clusters(route_of(row.first.outcome) for row in rows), []
     for index in range(run_count):
-        flights = (row.flown[index] for row in rows)
-        successes = np.array(
-            [score_of(each.outcome, BUILT_IN_MEASURES["success"]) if each else None for each in flights], np.float64
-        )
+        successes = np.array([row.successes[index] for row in rows], np.float64)
         members = ((bins == number) & ~np.isnan(successes) for number in range(count))
-        series.append([_bin(lengths_m[each], successes[each]) for each in members if each.any()])
+        series.append([_bin(lengths_m[each], successes[each], routes[each]) for each in members if each.any()])
     medians_m = [each.median_m for points in series for each in points]
     return Plot(series, _ticks(min(medians_m), max(medians_m))) if medians_m else None
 
 
-def _bin(lengths_m: np.ndarray, successes: np.ndarray) -> Bin:
+def _bin(lengths_m: np.ndarray, successes: np.ndarray, routes: np.ndarray) -> Bin:
     shortest_m, median_m, longest_m = np.quantile(lengths_m, (0, 0.5, 1)).tolist()
-    rate = float(successes.mean())
-    return Bin(
-        shortest_m,
-        median_m,
-        longest_m,
-        len(successes),
-        rate,
-        estimate_mean(successes, range(len(successes)), (0, 1))[1],
-    )
+    return Bin(shortest_m, median_m, longest_m, len(successes), *estimate_mean(successes, routes, (0, 1)))
 
 
 def _ticks(low: float, high: float) -> list[float]:

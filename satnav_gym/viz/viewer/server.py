@@ -10,7 +10,7 @@ import uvicorn
 from satnav_gym.errors import ConfigError
 from satnav_gym.viz.viewer.app import build_app
 from satnav_gym.viz.viewer.guard import Guard
-from satnav_gym.viz.viewer.hangar import Hangar
+from satnav_gym.viz.viewer.sessions import Sessions
 
 USUAL_PORT = 8765
 
@@ -18,7 +18,7 @@ USUAL_PORT = 8765
 class Server:
     """It listens from the moment that it is made, so its `address` works as soon as it is printed."""
 
-    def __init__(self, hangar: Hangar, host: str = "127.0.0.1", port: int | None = None) -> None:
+    def __init__(self, sessions: Sessions, host: str = "127.0.0.1", port: int | None = None) -> None:
         self._socket, token = _listen(host, port), secrets.token_hex(16)
         # Or each answer's body would wait 40 ms for its headers to be acknowledged.
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -26,7 +26,7 @@ class Server:
         ip = ipaddress.ip_address(bound)
         name = socket.gethostname() if ip.is_unspecified else f"[{host}]" if ":" in host else host.lower()
         self.is_on_loopback, self.address = ip.is_loopback, f"http://{name}:{self.port}/{token}/"
-        app = Guard(build_app(hangar, f"/{token}"), token, name if ip.is_loopback else None)
+        app = Guard(build_app(sessions, f"/{token}"), token, name if ip.is_loopback else None)
         options = uvicorn.Config(app, ws="none", lifespan="off", log_config=None, access_log=False, proxy_headers=False)
         self._uvicorn = uvicorn.Server(options)
 

@@ -1,9 +1,9 @@
 // Puts a flight, and each view of it, on the page.
 
 import { beginMap, drawMap } from "./map.js";
-import { byId, element, tell } from "./page.js";
+import { ACTION_LABELS, byId, element, showText } from "./page.js";
+import { showTurn } from "./turn.js";
 
-const ACTIONS = { STOP: "■ Stop", MOVE_FORWARD: "↑ Forward", TURN_LEFT: "← Left", TURN_RIGHT: "→ Right" };
 const BLOCKED = {
   MOVE_FORWARD: "Blocked: the camera would leave the imagery",
   JUMP: "Blocked: the camera would leave the imagery there",
@@ -11,42 +11,44 @@ const BLOCKED = {
   DESCEND: "Blocked: it can fly no lower",
 };
 
-export function showMode(mode) {
+export function showMode(mode, source, scenes) {
   document.body.dataset.showing = mode;
   for (const part of document.querySelectorAll("[data-modes]")) part.hidden = !part.dataset.modes.split(" ").includes(mode);
-  for (const button of document.querySelectorAll("[data-mode]")) button.ariaPressed = button.dataset.mode === mode;
+  for (const button of document.querySelectorAll("[data-mode]")) {
+    button.ariaPressed = button.dataset.mode === mode;
+    button.hidden = { run: !source?.is_run, free: !scenes.length }[button.dataset.mode] ?? !source;
+  }
 }
 
-export function showFlight(flight) {
-  document.title = `${flight.title} · SatNav viewer`;
-  for (const id of ["title", "subtitle", "instruction"]) byId(id).textContent = flight[id] ?? "";
-  byId("scrubber").max = flight.last_step ?? 0;
-  byId("flight").hidden = false;
-  beginMap(flight);
+/** Given null, it clears the page of the last flight. */
+export function showFlight(flight, warnings = []) {
+  document.title = flight ? `${flight.title} · SatNav viewer` : "SatNav viewer";
+  for (const id of ["title", "subtitle", "instruction"]) byId(id).textContent = flight?.[id] ?? "";
+  showText("warning", [...warnings, ...(flight?.warnings ?? [])].join("\n"));
+  byId("scrubber").max = flight?.last_step ?? 0;
+  byId("flight").hidden = !flight;
+  beginMap(flight ?? {});
 }
 
 export function showView(flight, view) {
   byId("camera").src = view.camera;
   drawMap(flight, view);
-  tell("blocked", view.blocked && BLOCKED[view.action]);
-  const wantsAdvice = byId("hint").hidden || byId("hint").ariaPressed === "true";
-  tell("advice", wantsAdvice && view.advice && `Expert: ${ACTIONS[view.advice]}`);
+  showText("blocked", view.blocked && BLOCKED[view.action]);
+  const wantsExpert = byId("hint").hidden || byId("hint").ariaPressed === "true";
+  showText("expert-action", wantsExpert && view.expert_action && `Expert: ${ACTION_LABELS[view.expert_action]}`);
 
   Object.assign(byId("ending"), { hidden: !view.ending, className: view.ending?.name ?? "" });
   byId("ending-label").textContent = view.ending?.label ?? "";
   byId("ending-meaning").textContent = view.ending?.meaning ?? "";
   for (const button of document.querySelectorAll("[data-action]")) button.disabled = Boolean(view.ending);
 
-  tell("choice", view.choice && `Policy: ${ACTIONS[view.choice]}`);
-  const info = Object.entries(view.policy_info ?? {});
-  const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
-  byId("policy-info").textContent = info.map(([name, value]) => `${name}: ${asText(value)}`).join("\n");
-  byId("policy").hidden = !info.length;
+  showText("choice", view.choice && `Policy: ${ACTION_LABELS[view.choice]}`);
+  showTurn(flight.id, view);
 
-  fill("measures", view.measures.map((row, index) => (flight.recorded ? [...row, flight.recorded[index]] : row)));
+  fill("measures", view.measures);
   const { lon, lat, altitude, heading } = view.pose;
+  byId("step").textContent = flight.last_step === undefined ? view.step : `${view.step} / ${flight.last_step}`;
   fill("pose", [
-    ["Step", flight.last_step === undefined ? `${view.step}` : `${view.step} / ${flight.last_step}`],
     ["Heading", `${Math.round(heading) % 360}°`],
     ["Altitude", `${Number(altitude.toFixed(1))} m`],
     ["Lon", lon.toFixed(5)],

@@ -1,7 +1,7 @@
 // This tab's flight. Commands go to the server one at a time, so that they happen in the order given.
 
 import { showView } from "./display.js";
-import { ask, byId, complain, tell } from "./page.js";
+import { byId, request, showError, showText } from "./page.js";
 
 export class Flight {
   #waiting = [];
@@ -9,8 +9,9 @@ export class Flight {
   #isClosed = false;
   #timer = null;
 
-  constructor(description) {
-    this.isPlayback = "trail" in description;
+  /** `onView` is called with each view that a command gives. */
+  constructor(description, mode, onView) {
+    [this.isPlayback, this.onView] = [mode === "expert" || mode === "run", onView];
     this.description = { trail: [description.view.point], blocked_steps: [], ...description };
     this.view = description.view;
     this.wantedStep = 0;
@@ -38,6 +39,11 @@ export class Flight {
     this.#work();
   }
 
+  scrub(step) {
+    this.pause();
+    this.seek(step);
+  }
+
   togglePlay() {
     if (this.#timer) return this.pause();
     if (this.wantedStep === this.description.last_step) this.seek(0);
@@ -59,7 +65,7 @@ export class Flight {
   close() {
     this.pause();
     this.#isClosed = true;
-    ask(`flights/${this.description.id}`, "DELETE").catch(() => {}); // a server that has gone holds nothing
+    request(`flights/${this.description.id}`, "DELETE").catch(() => {}); // a server that has gone holds nothing
   }
 
   async #work() {
@@ -67,13 +73,13 @@ export class Flight {
     this.#isBusy = true;
     try {
       while (this.#waiting.length && !this.#isClosed && (this.isPlayback || !this.view.ending)) {
-        const view = await ask(`flights/${this.description.id}`, "POST", this.#waiting.shift());
+        const view = await request(`flights/${this.description.id}`, "POST", this.#waiting.shift());
         if (!this.#isClosed) this.#receive(view);
       }
     } catch (error) {
       if (!this.#isClosed) {
         this.pause();
-        complain(error);
+        showError(error);
       }
     } finally {
       [this.#isBusy, this.#waiting] = [false, []];
@@ -89,7 +95,8 @@ export class Flight {
       if (view.blocked) blockedSteps.push(trail.length - 1);
     }
     this.view = view;
-    tell("problem", null);
+    showText("problem", null);
     this.draw();
+    this.onView(view);
   }
 }

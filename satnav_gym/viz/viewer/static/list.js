@@ -1,99 +1,66 @@
-// The list at the side: one page of episodes, which the server searches, or the scenes.
+// The list at the side: one page of episodes, which the server searches, or of scenes.
 
-import { ask, byId, complain, element } from "./page.js";
+import { byId, element, request } from "./page.js";
 
 const PAGE_SIZE = 50;
-const TYPING_PAUSE_MS = 120;
 
 export class List {
-  #page = 0;
-  #total = 0;
-  #rows = [];
-  #requests = 0;
-  #current = null;
+  #shownSource;
+  #shownRows = "";
 
-  constructor(contents, onPick, onShelf) {
-    this.contents = contents;
-    this.onPick = onPick;
-    byId("shelf").append(...contents.shelves.map((shelf, index) => new Option(shelf.name, index)));
-    byId("shelf").onchange = () => onShelf(Number(byId("shelf").value));
-    byId("ending-filter").onchange = () => this.#load(0);
-    byId("previous-page").onclick = () => this.#load(this.#page - 1);
-    byId("next-page").onclick = () => this.#load(this.#page + 1);
-    let timer;
-    byId("search").oninput = () => {
-      clearTimeout(timer);
-      timer = setTimeout(() => this.#load(0), TYPING_PAUSE_MS);
-    };
-    byId("search").onkeydown = async (event) => {
-      if (event.key !== "Enter" && event.key !== "Escape") return;
-      event.preventDefault();
-      clearTimeout(timer);
-      event.target.blur();
-      await this.#load(0);
-      if (event.key === "Enter" && this.#rows.length) onPick(this.#rows[0].key);
-    };
+  constructor(contents, onPick) {
+    [this.contents, this.onPick] = [contents, onPick];
+    const text = (source, index) => (source.is_run ? `${index + 1}. ${source.short_name}` : source.name);
+    byId("source").append(...contents.sources.map((source, index) => new Option(text(source, index), index)));
   }
 
-  get firstKey() {
-    return this.#rows[0]?.key;
-  }
-
-  /** Lists a shelf's episodes or, given null, the scenes. */
-  async show(index) {
-    if (index === this.index) return;
-    if ((index === null) !== (this.index === null)) byId("search").value = "";
-    this.index = index;
-    const endings = this.contents.shelves[index]?.endings ?? [];
-    const options = endings.map(({ name, label, count }) => new Option(`${label} (${count.toLocaleString()})`, name));
-    byId("ending-filter").replaceChildren(new Option("Any outcome", ""), ...options);
-    byId("ending-filter").hidden = !endings.length;
-    Object.assign(byId("shelf"), { value: index, hidden: index === null || this.contents.shelves.length < 2 });
-    await this.#load(0);
-  }
-
-  mark(key) {
-    this.#current = key;
-    byId("rows").querySelectorAll("button").forEach((button, row) => {
-      button.ariaCurrent = this.#rows[row].key === key;
-    });
-  }
-
-  async pickNext() {
-    let row = this.#rows.findIndex(({ key }) => key === this.#current) + 1;
-    if (row === this.#rows.length) {
-      await this.#load((this.#page + 1) * PAGE_SIZE < this.#total ? this.#page + 1 : 0);
-      row = 0;
+  /** The page of the list that a state names, and where its episode or scene is in that list. */
+  async find({ mode, source, episode, scene, search, outcome, page }) {
+    if (mode !== "free") {
+      const query = { source, episode, query: search, ending: outcome, ...(page ? { page: page - 1 } : {}) };
+      return request(`episodes?${new URLSearchParams(query)}`);
     }
-    if (!this.#rows.length) return;
-    const list = byId("rows");
-    list.scrollTop = list.children[row].offsetTop - list.offsetTop - list.clientHeight / 2;
-    this.onPick(this.#rows[row].key);
+    const names = this.contents.scenes.filter((name) => name.toLowerCase().includes(search.trim().toLowerCase()));
+    const position = names.indexOf(scene);
+    const pageOf = (row) => Math.floor(Math.max(row, 0) / PAGE_SIZE);
+    const shown = page ? Math.min(page - 1, pageOf(names.length - 1)) : pageOf(position);
+    const rows = names.slice(shown * PAGE_SIZE, (shown + 1) * PAGE_SIZE).map((key) => ({ key, title: key }));
+    return { total: names.length, page: shown, rows, next: names[(position + 1) % names.length] };
   }
 
-  async #load(page) {
-    const request = ++this.#requests;
-    const found = await this.#find(byId("search").value, page).catch(complain);
-    if (!found || request !== this.#requests) return; // a slow answer must not replace a newer one
-    [this.#page, this.#total, this.#rows] = [page, found.total, found.rows];
-    const last = found.first + found.rows.length;
-    const [from, to, total] = [found.first + 1, last, found.total].map((number) => number.toLocaleString());
-    byId("count").textContent = found.total ? `${from}–${to} of ${total}` : "Nothing matches";
+  /** Sets the controls above the list. They are changed in place, so that they keep the focus. */
+  showControls({ mode, source, search, outcome }) {
+    const shown = mode === "free" ? null : this.contents.sources[source];
+    if (shown !== this.#shownSource) {
+      const option = ({ name, label, count }) => new Option(`${label} (${count.toLocaleString()})`, name);
+      byId("outcome").replaceChildren(new Option("Any outcome", ""), ...(shown?.endings ?? []).map(option));
+      this.#shownSource = shown;
+    }
+    Object.assign(byId("outcome"), { value: outcome, hidden: !shown?.endings.length });
+    Object.assign(byId("source"), { value: source, hidden: !shown || this.contents.sources.length < 2 });
+    Object.assign(byId("source-name"), { textContent: shown?.name, hidden: shown?.name === shown?.short_name });
+    if (byId("search").value !== search) byId("search").value = search;
+  }
+
+  showRows({ total, page, rows }, currentKey) {
+    const [first, list] = [page * PAGE_SIZE, byId("rows")];
+    const [from, to, count] = [first + 1, first + rows.length, total].map((number) => number.toLocaleString());
+    byId("count").textContent = total ? `${from}–${to} of ${count}` : "Nothing matches";
     byId("previous-page").disabled = page === 0;
-    byId("next-page").disabled = last >= found.total;
-    byId("rows").replaceChildren(...found.rows.map((row) => this.#item(row)));
-    byId("rows").scrollTop = 0;
-    this.mark(this.#current);
-  }
-
-  async #find(query, page) {
-    if (this.index !== null) {
-      const ending = byId("ending-filter").value;
-      return ask(`episodes?${new URLSearchParams({ shelf: this.index, query, ending, page })}`);
+    byId("next-page").disabled = first + rows.length >= total;
+    if (JSON.stringify(rows) !== this.#shownRows) {
+      this.#shownRows = JSON.stringify(rows);
+      list.replaceChildren(...rows.map((row) => this.#item(row)));
+      list.scrollTop = 0;
     }
-    const names = this.contents.scenes.filter((name) => name.toLowerCase().includes(query.trim().toLowerCase()));
-    const first = page * PAGE_SIZE;
-    return { total: names.length, first, rows: names.slice(first, first + PAGE_SIZE).map((key) => ({ key, title: key })) };
+    rows.forEach(({ key }, index) => {
+      const item = list.children[index];
+      item.firstChild.ariaCurrent = key === currentKey;
+      if (key !== currentKey) return;
+      // Not scrollIntoView, which on a phone would scroll the whole page away from the flight.
+      const top = item.offsetTop - list.offsetTop;
+      list.scrollTop = Math.min(Math.max(list.scrollTop, top + item.offsetHeight - list.clientHeight), top);
+    });
   }
 
   #item({ key, title, type, preview, ending }) {

@@ -1,135 +1,165 @@
-// Chooses what to show, and connects the keys and buttons. The address holds the choice, so it can be reloaded.
+// Turns the page's state into a list and a flight, and connects the controls.
 
+import { pushAddress, readAddress, replaceAddress } from "./address.js";
 import { showFlight, showMode } from "./display.js";
 import { Flight } from "./flight.js";
+import { listenForKeys } from "./keys.js";
 import { List } from "./list.js";
 import { pointOf } from "./map.js";
-import { ask, byId, complain, tell } from "./page.js";
+import { byId, request, showError, showText } from "./page.js";
 
-const MOVES = {
-  w: "MOVE_FORWARD", arrowup: "MOVE_FORWARD",
-  a: "TURN_LEFT", arrowleft: "TURN_LEFT",
-  d: "TURN_RIGHT", arrowright: "TURN_RIGHT",
-};
-const ACTION_KEYS = { fly: { ...MOVES, " ": "STOP" }, free: { ...MOVES, q: "CLIMB", z: "DESCEND" } };
-const STEP_KEYS = { a: -1, arrowleft: -1, d: 1, arrowright: 1, home: -Infinity, end: Infinity };
-const BUTTON_KEYS = { e: "hint", r: "restart", n: "next" };
-const REPEAT_MS = 70; // a held key flies at a pace that a person can follow
+const MOVE_LETTERS = { F: "MOVE_FORWARD", L: "TURN_LEFT", R: "TURN_RIGHT", S: "STOP" };
+const FROM_THE_START = { step: 0, moves: "" };
+const TYPING_PAUSE_MS = 120;
 
-const contents = await ask("contents").catch((error) => {
-  complain(error);
+const contents = await request("contents").catch((error) => {
+  showError(error);
   throw error;
 });
-const list = new List(
-  contents,
-  (key) => choose(choice.mode === "free" ? { scene: key } : { episode: key }),
-  (shelf) => choose({ shelf }),
-);
-let choice = {};
-let flight = null;
-let openings = 0;
-let lastKeyTime = 0;
+const list = new List(contents, pick);
+let [state, flight, typingTimer] = [readAddress(), null, null];
+let [isFlightStale, updateCount] = [true, 0];
 
-function fromAddress() {
-  const { mode, shelf, episode = "", scene = "" } = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
-  const index = contents.shelves[Number(shelf)] ? Number(shelf) : 0;
-  const usual = contents.shelves[index]?.is_run ? "run" : "fly";
-  return { mode: ["fly", "expert", "run", "free"].includes(mode) ? mode : usual, shelf: index, episode, scene };
+/** Goes to a new state, which Back leaves again. */
+function go(changes, reopens = true) {
+  pushAddress((state = { ...state, ...changes }));
+  return update(reopens);
 }
 
-async function choose(changes) {
-  const opening = ++openings;
-  flight?.close();
-  flight = null;
-  byId("flight").ariaBusy = true;
-  choice = { ...choice, ...changes };
-  const shelf = contents.shelves[choice.shelf];
-  if (!shelf) choice.mode = "free";
-  if (choice.mode === "run" && !shelf.is_run) choice.mode = "fly";
-  const isFree = choice.mode === "free";
-  for (const button of document.querySelectorAll("[data-mode]")) {
-    button.hidden = { run: !shelf?.is_run, free: !contents.scenes.length }[button.dataset.mode] ?? !shelf;
-  }
+function pick(key) {
+  if (state.mode === "free") return go({ scene: key, page: 0 });
+  return go({ episode: key, page: 0, ...(key === state.episode ? {} : FROM_THE_START) });
+}
 
-  await list.show(isFree ? null : choice.shelf);
-  // Turning to another run keeps the episode, so that they can be compared, unless that run lacks it.
-  const isLacking = "shelf" in changes && !("episode" in changes) && !(await isOnShelf());
-  if (opening !== openings) return;
-  if (isFree) choice.scene ||= contents.scenes[0];
-  else if (!choice.episode || isLacking) choice.episode = list.firstKey ?? "";
-  const { mode, scene, episode } = choice;
-  const address = new URLSearchParams(isFree ? { mode, scene } : { mode, shelf: choice.shelf, episode });
-  history.replaceState(null, "", `#${address}`);
-  list.mark(isFree ? choice.scene : choice.episode);
-  showMode(choice.mode);
+/** Shows the state. Of several updates in progress only the newest goes on, so a slow answer cannot undo a newer one. */
+async function update(reopens) {
+  const count = ++updateCount;
+  clearTimeout(typingTimer);
+  if (reopens) closeFlight();
+  const notices = settleState();
+  showMode(state.mode, contents.sources[state.source], contents.scenes);
+  list.showControls(state);
   try {
-    const opened = new Flight(await ask("flights", "POST", choice));
-    if (opening !== openings) return opened.close();
-    flight = opened;
-    if (!isFree) choice.scene = flight.description.scene;
-    tell("problem", null);
-    tell("caution", [...(isFree ? [] : shelf.cautions), flight.description.caution].filter(Boolean).join("\n"));
-    showFlight(flight.description);
-    flight.draw();
-    byId("flight").ariaBusy = false;
+    const found = await list.find(state);
+    if (count !== updateCount) return;
+    if (isFlightStale && state.mode !== "free") notices.push(await settleEpisode(found));
+    if (count !== updateCount) return;
+    state.page = found.page + 1;
+    list.showRows(found, state.mode === "free" ? state.scene : state.episode);
+    replaceAddress(state);
+    showText("notice", notices.filter(Boolean).join(" "));
+    if (isFlightStale) await openFlight(count);
+    return found;
   } catch (error) {
-    if (opening !== openings) return;
-    byId("flight").hidden = true;
-    for (const id of ["title", "subtitle"]) byId(id).textContent = "";
-    tell("caution", null);
-    complain(error);
+    if (count !== updateCount) return;
+    if (isFlightStale) showFlight(null);
+    showError(error);
   }
 }
 
-async function isOnShelf() {
-  const query = new URLSearchParams({ shelf: choice.shelf, query: choice.episode });
-  return (await ask(`episodes?${query}`).catch(complain))?.rows[0]?.key === choice.episode;
+/** Replaces what the chosen list of episodes cannot offer, and gives sentences that say so. */
+function settleState() {
+  if (!contents.sources[state.source]) state.source = 0;
+  const source = contents.sources[state.source];
+  if (!source) state.mode = "free";
+  if (!["fly", "expert", "free"].includes(state.mode)) state.mode = source.is_run ? "run" : "fly";
+  if (state.mode === "free") state.scene ||= contents.scenes[0];
+  if (!state.outcome || source?.endings.some(({ name }) => name === state.outcome)) return [];
+  const label = contents.sources.flatMap(({ endings }) => endings).find(({ name }) => name === state.outcome)?.label;
+  const notice = `${source?.name} has no episode with the outcome “${label ?? state.outcome}”, so the filter is off.`;
+  state.outcome = "";
+  return [notice];
 }
 
-function scrub(step) {
-  flight?.pause();
-  flight?.seek(step);
+async function settleEpisode(found) {
+  const { episode: wanted, source } = state;
+  const { name } = contents.sources[source];
+  if (found.has_episode) {
+    const isFilteredOut = !found.is_episode_found && state.outcome;
+    return isFilteredOut && `In ${name}, this episode is not among those that the filter lists.`;
+  }
+  const asked = state;
+  const first = found.rows[0] ?? (await list.find({ ...state, search: "", outcome: "", page: 1 })).rows[0];
+  Object.assign(asked, { episode: first.key, ...FROM_THE_START });
+  return wanted && `${name} does not have ${wanted}, so ${first.title} is shown.`;
 }
 
-/** What a key does now, and whether holding it down does that again. */
-function bindingOf(key) {
-  const action = ACTION_KEYS[choice.mode]?.[key];
-  if (action) return [() => flight?.command({ action }), action !== "STOP"];
-  if (flight?.isPlayback && key in STEP_KEYS) return [() => scrub(flight.wantedStep + STEP_KEYS[key]), true];
-  if (flight?.isPlayback && key === " ") return [() => flight.togglePlay(), false];
-  if (key in BUTTON_KEYS) return [() => byId(BUTTON_KEYS[key]).click(), false];
-  return key === "/" ? [() => byId("search").select(), false] : [];
+function closeFlight() {
+  flight?.close();
+  [flight, isFlightStale, byId("flight").ariaBusy] = [null, true, true];
 }
 
-addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("#search, select")) return;
-  const [act, repeats] = bindingOf(event.key.toLowerCase());
-  if (!act) return;
+async function openFlight(count) {
+  const { mode, source, episode, scene, step, moves } = state;
+  const actions = mode === "fly" ? [...moves].map((letter) => MOVE_LETTERS[letter] ?? letter) : [];
+  const opened = new Flight(await request("flights", "POST", { mode, source, episode, scene, actions }), mode, noteView);
+  if (count !== updateCount) return opened.close();
+  [flight, isFlightStale] = [opened, false];
+  showText("problem", null);
+  showFlight(flight.description, mode === "free" ? [] : contents.sources[source].warnings);
+  flight.draw();
+  if (flight.isPlayback && step) flight.scrub(step);
+  byId("flight").ariaBusy = false;
+}
+
+/** The user's own moves are kept in the address, so that they survive a reload and a look at the expert. */
+function noteView({ step, action }) {
+  if (flight.isPlayback) state.step = step;
+  if (state.mode === "fly") state.moves += Object.keys(MOVE_LETTERS).find((letter) => MOVE_LETTERS[letter] === action);
+  replaceAddress(state);
+}
+
+function changeMode(mode) {
+  if (mode === state.mode) return;
+  const changesList = [mode, state.mode].includes("free"); // scenes and episodes are searched by different words
+  const scene = mode === "free" ? (flight?.description.scene ?? state.scene) : "";
+  go({ mode, scene, step: 0, ...(changesList ? { search: "", page: 0 } : {}) });
+}
+
+async function pickNext() {
+  const asked = state;
+  const found = await list.find(asked).catch(showError);
+  if (found?.next && asked === state) pick(found.next);
+}
+
+byId("search").oninput = (event) => {
+  state = { ...state, search: event.target.value, page: 1 };
+  clearTimeout(typingTimer);
+  typingTimer = setTimeout(() => update(false), TYPING_PAUSE_MS);
+};
+byId("search").onkeydown = async (event) => {
+  if (event.isComposing || (event.key !== "Enter" && event.key !== "Escape")) return;
   event.preventDefault();
-  // Repeats never queue up, or the drone would fly on after the key was let go.
-  if (event.repeat && !(repeats && flight?.isIdle && event.timeStamp - lastKeyTime > REPEAT_MS)) return;
-  lastKeyTime = event.timeStamp;
-  act();
-});
-// The keys go back to the flight once a control has been used with the mouse.
-addEventListener("click", (event) => event.detail && event.target.closest("button")?.blur());
-addEventListener("change", (event) => event.target.matches("select") && event.target.blur());
-addEventListener("hashchange", () => choose(fromAddress()));
-addEventListener("pagehide", () => flight?.close());
-addEventListener("pageshow", (event) => event.persisted && choose({}));
-
+  event.target.blur();
+  const found = await update(false);
+  if (event.key === "Enter" && found?.rows.length) pick(found.rows[0].key);
+};
+byId("source").onchange = (event) => {
+  const isFromDataset = state.mode === "fly" && !contents.sources[state.source].is_run && !state.moves;
+  go({ source: Number(event.target.value), page: 0, step: 0, ...(isFromDataset ? { mode: "run" } : {}) });
+};
+byId("outcome").onchange = (event) => go({ outcome: event.target.value, page: 1 }, false);
+byId("previous-page").onclick = () => go({ page: Math.max(state.page - 1, 1) }, false);
+byId("next-page").onclick = () => go({ page: state.page + 1 }, false);
 for (const button of document.querySelectorAll("[data-mode], [data-action]")) {
   const { mode, action } = button.dataset;
-  button.onclick = () => (mode ? choose({ mode }) : flight?.command({ action }));
+  button.onclick = () => (mode ? changeMode(mode) : flight?.command({ action }));
 }
-byId("restart").onclick = () => choose({});
-byId("next").onclick = () => list.pickNext();
+byId("restart").onclick = () => go(state.mode === "fly" ? FROM_THE_START : { step: 0 });
+byId("next").onclick = pickNext;
 byId("play").onclick = () => flight?.togglePlay();
-byId("scrubber").oninput = (event) => scrub(Number(event.target.value));
-byId("map").onclick = (event) => choice.mode === "free" && flight?.command({ point: pointOf(event) });
+byId("scrubber").oninput = (event) => flight?.scrub(Number(event.target.value));
+byId("map").onclick = (event) => state.mode === "free" && flight?.command({ point: pointOf(event) });
 byId("hint").onclick = () => {
   byId("hint").ariaPressed = byId("hint").ariaPressed !== "true";
   flight?.draw();
 };
+listenForKeys(() => flight);
+addEventListener("popstate", () => {
+  state = readAddress();
+  update(true);
+});
+addEventListener("pagehide", closeFlight);
+addEventListener("pageshow", (event) => event.persisted && update(true));
 
-await choose(fromAddress());
+await update(true);

@@ -1,5 +1,7 @@
 // Small helpers. Text only ever enters the page as text.
 
+export const ACTION_LABELS = { STOP: "■ Stop", MOVE_FORWARD: "↑ Forward", TURN_LEFT: "← Left", TURN_RIGHT: "→ Right" };
+
 export const byId = (id) => document.getElementById(id);
 
 export function element(tag, properties = {}, ...children) {
@@ -9,11 +11,11 @@ export function element(tag, properties = {}, ...children) {
 }
 
 /** Shows the text, or hides the element if there is none. */
-export function tell(id, text) {
-  Object.assign(byId(id), { textContent: text ?? "", hidden: !text });
+export function showText(id, text) {
+  Object.assign(byId(id), { textContent: text || "", hidden: !text });
 }
 
-export async function ask(path, method = "GET", body = undefined) {
+export async function request(path, method = "GET", body = undefined) {
   let response;
   try {
     response = await fetch(`api/${path}`, { method, body: JSON.stringify(body), keepalive: method === "DELETE" });
@@ -24,4 +26,4 @@ export async function ask(path, method = "GET", body = undefined) {
   throw new Error(response.status === 400 ? (await response.json()).error : await response.text());
 }
 
-export const complain = (error) => tell("problem", error.message);
+export const showError = (error) => showText("problem", error.message);
