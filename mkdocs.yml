@@ -12,6 +12,7 @@ theme:
   name: material
   font: false  # the default fonts are fetched from another host
   features: [content.code.copy, navigation.sections, navigation.footer]
+extra_css: [site.css]
 extra:
   generator: false
 
@@ -34,11 +35,11 @@ plugins:
           options:
             docstring_style: google
             docstring_options: {returns_multiple_items: false, returns_named_value: false}
+            extensions: [docs/site_doctests.py]
             filters: public
             members_order: source
             merge_init_into_class: true
             separate_signature: true
-            show_if_no_docstring: true
             show_root_heading: true
             show_signature_annotations: true
             show_source: false

@@ -18,7 +18,7 @@ IDLE = -1
 
 
 class Action(str, Enum):
-    """An action's name. Each member equals its name as a string, and prints as it.
+    """`STOP`, `MOVE_FORWARD`, `TURN_LEFT` or `TURN_RIGHT`. Each member equals its name as a string, and prints as it.
 
     >>> Action.TURN_LEFT == "TURN_LEFT", Action.get_action_index(Action.TURN_LEFT)
     (True, 2)

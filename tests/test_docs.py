@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from satnav_gym import evaluation
+from satnav_gym.compat.aliases import module_table
 from satnav_gym.config import Config, plain
 
 ROOT = Path(__file__).parents[1]
@@ -19,6 +21,7 @@ def snippets(page):
             yield code
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if any(snippets(page))], ids=lambda page: page.name)
 def test_a_pages_snippets_run_in_order(page, tmp_path):
     result = subprocess.run([sys.executable, "-c", "\n".join(snippets(page))], cwd=tmp_path, capture_output=True)
@@ -31,7 +34,14 @@ def test_links_lead_somewhere(page):
         target = page.parent / (name or page.name)
         assert target.exists(), name
         if anchor:
-            assert anchor.replace("-", " ") in re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+
+
+def test_the_migration_page_lists_every_alias():
+    manual = (ROOT / "docs/migration.md").read_text()
+    names = {name for module, members in module_table().items() if members for name in (module, *members)}
+    assert {name for name in names - {"satnav.task", *evaluation.__all__} if f"`{name}`" not in manual} == set()
 
 
 def test_every_setting_is_in_the_manual():
