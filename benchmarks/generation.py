@@ -22,7 +22,7 @@ MODES = ("scene and map", "scene alone", "three towns")
 def seconds_per_episode(mode, sizes):
     with (
         tempfile.TemporaryDirectory() as scratch,
-        mock.patch("satnav_gym.worlds.generation.paint", return_value=np.full((256, 256, 3), 99, np.uint8)),
+        mock.patch("satnav_gym.worlds.sources.paint", return_value=np.full((256, 256, 3), 99, np.uint8)),
     ):
         folder, inputs = Path(scratch), {}
         if mode != "three towns":

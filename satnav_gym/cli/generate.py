@@ -7,15 +7,19 @@ from satnav_gym.cli.display import progress, say
 from satnav_gym.cli.job import Job
 from satnav_gym.config.validation import SECTION_NAMES
 from satnav_gym.errors import ConfigError
-from satnav_gym.worlds.generation import DEFAULT_TOWNS, RECORDED_SETTINGS, generate
+from satnav_gym.worlds.arguments import RECORDED_SETTINGS
+from satnav_gym.worlds.generation import DEFAULT_TOWNS, generate
+from satnav_gym.worlds.output import CONTACT_SHEET, NOTES
 
 
 class Options(msgspec.Struct):
-    scene: str | None
-    features: str | None
+    scene: list[str] | str | None
+    features: list[str] | str | None
     episodes: int
     towns: int | None
     families: list[str] | str | None
+    held_out: list[float] | str | bool | None
+    names: bool
     seed: int
     altitude: float
 
@@ -32,7 +36,11 @@ def run(job: Job) -> None:
         if options.scene is None:
             say(f"Drawing {options.towns or DEFAULT_TOWNS} town(s), at about 10 s each")
         counts = generate(folder, config=job.task_config(), on_progress=on_progress, **msgspec.structs.asdict(options))
-    say(f"Wrote {', '.join(f'{count:,} {split}' for split, count in counts.items())} episodes. To use them:")
+    if (folder / NOTES).exists():
+        for line in (folder / NOTES).read_text(encoding="utf-8").splitlines():
+            say(line)
+    say(f"Wrote {', '.join(f'{count:,} {split}' for split, count in counts.items())} episodes.")
+    say(f"Look at some in {folder / CONTACT_SHEET}. To use them:")
     say(f'  gym.make("SatNav-v0", config={str(folder / "task.yaml")!r})')
 
 

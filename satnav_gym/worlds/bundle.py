@@ -10,9 +10,10 @@ from satnav_gym.worlds import output
 from satnav_gym.worlds.dataset_folder import SCENES, new_dataset, new_file
 from satnav_gym.worlds.expert_check import Episode, ExpertCheck
 from satnav_gym.worlds.features import FeatureMap
-from satnav_gym.worlds.generation import TOWN_SIDE_PX
+from satnav_gym.worlds.instructions import TEMPLATES
 from satnav_gym.worlds.routes.limits import APPROACH
 from satnav_gym.worlds.scene_limits import measure_limits
+from satnav_gym.worlds.sources import TOWN_SIDE_PX
 from satnav_gym.worlds.splits import MAP_FAMILIES, EpisodePool
 from satnav_gym.worlds.town.layout import lay_out_town
 from satnav_gym.worlds.town.painting import paint
@@ -25,6 +26,16 @@ APPROACH_EPISODES = 1000
 # A family, a subtype, and words that the instruction holds.
 EXAMPLES = (("Road", "hybrid", ("bridge", "junction")), ("Boundary", "loop", ("pond", "building")))
 MAX_EXAMPLE_POINTS = 22
+# The bundled episodes never change, so they keep three sentences that new datasets word more exactly.
+BUNDLED_TEMPLATES = {
+    **TEMPLATES,
+    "follow_edge": ("Follow the edge of the {area} {sense}, keeping it on your {side}.", *TEMPLATES["follow_edge"][1:]),
+    "turn_by": (
+        "Above it, turn {side} by {degrees} degrees.",
+        "When you arrive, turn {degrees} degrees to the {side}.",
+        *TEMPLATES["turn_by"][2:],
+    ),
+}
 LICENSE = """\
 The scenes and episodes in this folder were drawn by satnav_gym's own code. They show no real place.
 
@@ -40,7 +51,7 @@ def bundled_town() -> FeatureMap:
 
 
 def bundled_episodes(town: FeatureMap, scenes_dir: Path) -> Iterator[tuple[str, Episode]]:
-    with closing(ExpertCheck(read_config(), scenes_dir)) as check:
+    with closing(ExpertCheck(read_config(), scenes_dir, BUNDLED_TEMPLATES)) as check:
         limits = measure_limits(town, check.simulator, check.config, ALTITUDE_M, is_real_map=False)
         pool = EpisodePool(town, limits, check, EPISODE_SEED, MAP_FAMILIES)
         for split, count in EPISODES_PER_FAMILY.items():

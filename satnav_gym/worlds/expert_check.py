@@ -1,6 +1,7 @@
 """Turning a route into an episode, if the expert can fly it."""
 
 import math
+from itertools import pairwise
 from pathlib import Path
 from random import Random
 from typing import Any, cast
@@ -15,8 +16,8 @@ from satnav_gym.errors import ConfigError
 from satnav_gym.sim.satsim import SatSim
 from satnav_gym.task.runner import EpisodeRunner
 from satnav_gym.worlds.features import FeatureMap
-from satnav_gym.worlds.instructions import describe
-from satnav_gym.worlds.routes.route import Route
+from satnav_gym.worlds.instructions import TEMPLATES, Templates, describe
+from satnav_gym.worlds.routes.route import MEASURED_STOP, Cue, Route
 
 # After this many failures, plus this many for each success, the cause must be the settings and not the routes.
 FREE_FAILURES, FAILURES_PER_SUCCESS = 5000, 10
@@ -27,8 +28,8 @@ Episode = dict[str, Any]
 class ExpertCheck:
     """Runs the task's own expert on routes over a folder of scenes. It renders nothing."""
 
-    def __init__(self, config: Config, scenes_dir: Path) -> None:
-        self.config = config
+    def __init__(self, config: Config, scenes_dir: Path, templates: Templates = TEMPLATES) -> None:
+        self.config, self._templates = config, templates
         self._runner = EpisodeRunner(config, scenes_dir)
         self.simulator = cast(SatSim, self._runner.task.backend)  # generate keeps the default SIMULATOR.TYPE
         self._failures = self._successes = 0
@@ -45,6 +46,10 @@ class ExpertCheck:
         trial.trajectory_type = family
         if not self._is_solved(trial):
             return None
+        *cues, stop = route.cues
+        if stop.kind == MEASURED_STOP:
+            stop = Cue(stop.kind, stop.facts | {"metres": self._flown_m(trial, int(stop.facts["mark_index"]))})
+        text = describe([*cues, stop], rng, self._templates)
         return {
             "trajectory_type": family,
             "trajectory_subtype": route.subtype,
@@ -52,13 +57,20 @@ class ExpertCheck:
             "start_position": path[0],
             "start_rotation": heading_deg,
             "goals": [{"position": path[-1]}],
-            "instruction": {"instruction_text": describe(route.cues, rng), "instruction_type": "templated"},
+            "instruction": {"instruction_text": text, "instruction_type": "templated"},
             "waypoints": [path[index] for index in (0, *route.corners, -1)],
             "reference_path": path,
         }
 
     def close(self) -> None:
         self._runner.close()
+
+    def _flown_m(self, episode: VLNEpisode, mark_index: int) -> int:
+        """How far the expert flies from a point of the path to the goal, to the nearest 10 m. It cuts corners."""
+        poses = [record.pose for record in self._runner.replay(episode, self._runner.expert_actions(episode))]
+        mark, goal = np.array(episode.reference_path)[[mark_index, -1]]
+        nearest = min(range(len(poses)), key=lambda step: geo.distance_m(poses[step], mark)) if mark_index else 0
+        return 10 * round(sum(geo.distance_m(*pair) for pair in pairwise([*poses[nearest:], goal])) / 10)
 
     def _is_solved(self, episode: VLNEpisode) -> bool:
         # The expert cuts corners, so it may finish a route that leaves the imagery. That says nothing of the settings.

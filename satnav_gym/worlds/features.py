@@ -11,6 +11,7 @@ import numpy as np
 from shapely import LineString, Point, Polygon, box
 
 from satnav_gym import geo
+from satnav_gym.imagery.grid import Grid
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class LocalPlane:
     centre_lat: float
     side_m: float
 
-    @property
+    @cached_property
     def outline(self) -> Polygon:
         half_m = self.side_m / 2
         return box(-half_m, -half_m, half_m, half_m)
@@ -37,7 +38,7 @@ class LocalPlane:
         return x_merc + scale * east_m, y_merc + scale * north_m
 
     def scale_at(self, north_m: float) -> float:
-        """FeatureMap metres per true metre, for the legs whose length an instruction states exactly."""
+        """Metres on the plane per true metre, for the legs whose length an instruction states exactly."""
         return geo.mercator_scale(self.to_mercator(0.0, north_m)[1]) / self._centre_merc[2]
 
     def to_lon_lat(self, east_m: float, north_m: float) -> tuple[float, float]:
@@ -50,20 +51,33 @@ class LocalPlane:
         positions[:, :2] = np.round(list(lon_lat), 8)
         return positions
 
-    def from_lon_lat(self, lon_lat: np.ndarray) -> np.ndarray:
-        """Rows of longitude and latitude as rows of metres east and north."""
-        *centre_merc, scale = self._centre_merc
-        return np.subtract([geo.to_mercator(lon, lat) for lon, lat in lon_lat.tolist()], centre_merc) / scale
+    def from_mercator(self, x_merc: Any, y_merc: Any) -> tuple[Any, Any]:
+        centre_x_merc, centre_y_merc, scale = self._centre_merc
+        return (x_merc - centre_x_merc) / scale, (y_merc - centre_y_merc) / scale
+
+    @property
+    def bounds_merc(self) -> tuple[float, float, float, float]:
+        """West, south, east and north."""
+        half_m = self.side_m / 2
+        return (*self.to_mercator(-half_m, -half_m), *self.to_mercator(half_m, half_m))
+
+    def grid(self, west_m: float, north_m: float, pixel_m: float, side_px: int) -> Grid:
+        """The pixels of a square picture of part of the plane."""
+        pixel_merc = pixel_m * self._centre_merc[2]
+        return Grid(*self.to_mercator(west_m, north_m), pixel_merc, pixel_merc, side_px, side_px)
 
 
 @dataclass(frozen=True)
 class Way:
+    """A road or a waterway."""
+
     kind: Literal["road", "river"]
     centreline: LineString
     width_m: float = 0.0
     noun: str = ""  # if it is more exact than the kind: "stream", "track"
     proper_name: str = ""
     is_bridge: bool = True  # wherever it crosses water
+    is_minor: bool = False  # a drive or a track, which one reader counts as a junction and another does not
 
     @property
     def outline(self) -> Polygon:
@@ -78,25 +92,42 @@ class Area:
     outline: Polygon
     colour: str = ""
     proper_name: str = ""
+    size: str = ""
+    hidden_m: tuple[float, ...] = ()  # the distances along the outline, counterclockwise, at which no edge shows
+
+    @property
+    def description(self) -> str:
+        """What shows from above."""
+        return " ".join(filter(None, (self.size, self.colour, self.kind)))
 
     @property
     def name(self) -> str:
-        return named(f"{self.colour} {self.kind}", self.proper_name)
+        return named(self.description, self.proper_name)
 
 
 @dataclass(frozen=True)
 class Landmark:
-    """Something that an instruction can name. Colour and shape are empty where they are not known."""
+    """Something that an instruction can name. Colour, shape and size are empty where no word for them is clear."""
 
     colour: str
     shape: str
     outline: Polygon | Point
     kind: str = "building"
     proper_name: str = ""
+    size: str = ""
+    next_to: str = ""  # the description of a neighbour, where that tells it from a lookalike
+    also_fits: frozenset[str] = frozenset()  # other descriptions that a reader might apply to it
+
+    @property
+    def description(self) -> str:
+        """What shows from above."""
+        own = " ".join(filter(None, (self.size, self.shape, self.colour, self.kind)))
+        return f"{own} next to the {self.next_to}" if self.next_to else own
 
     @property
     def name(self) -> str:
-        return named(f"{self.shape} {self.colour} {self.kind}", self.proper_name)
+        own, *neighbour = self.description.partition(" next to ")
+        return named(own, self.proper_name) + "".join(neighbour)
 
 
 @dataclass(frozen=True)
@@ -116,6 +147,10 @@ class FeatureMap:
     landmarks: tuple[Landmark, ...] = ()
     houses: tuple[Polygon, ...] = ()
     trees: tuple[Tree, ...] = ()
+    # Things that are never named, but that a reader could mistake for a landmark: a roof that the map lacks, say.
+    distractors: tuple[Landmark, ...] = ()
+    # Points a little way up each side road that shows, or may show, but is not among the ways.
+    side_openings: tuple[complex, ...] = ()
 
 
 def named(noun: str, proper_name: str) -> str:
@@ -124,4 +159,4 @@ def named(noun: str, proper_name: str) -> str:
     >>> named("lake", "Léman")
     'lake named "Léman"'
     """
-    return f'{noun.strip()} named "{proper_name}"' if proper_name else noun.strip()
+    return f'{noun} named "{proper_name}"' if proper_name else noun

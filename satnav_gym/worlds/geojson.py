@@ -11,6 +11,8 @@ import msgspec
 from satnav_gym._runtime.files import replacing
 from satnav_gym.episodes import VLNEpisode
 
+ROUTE_COLUMNS = ("split", "scene_id", "episode_id", "trajectory_type", "trajectory_subtype")
+
 Feature = dict[str, Any]
 
 
@@ -72,7 +74,6 @@ def write_routes(path: str | os.PathLike[str], episodes: Iterable[VLNEpisode]) -
 
 def route_feature(episode: VLNEpisode) -> Feature:
     """An episode's reference path as a GeoJSON line."""
-    names = ("split", "scene_id", "episode_id", "trajectory_type", "trajectory_subtype")
-    properties = {name: getattr(episode, name) for name in names}
+    properties = {name: getattr(episode, name) for name in ROUTE_COLUMNS}
     path = episode.reference_path or [episode.start_position, episode.goals[0].position]
     return line_feature(path, properties | {"instruction": episode.instruction.instruction_text})

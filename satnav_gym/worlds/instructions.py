@@ -1,6 +1,6 @@
 """A route's cues as English, a sentence for each."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from random import Random
 
 from satnav_gym.worlds.routes.route import Cue
@@ -8,12 +8,20 @@ from satnav_gym.worlds.routes.route import Cue
 ORDINALS = ("first", "second", "third", "fourth", "fifth")
 NUMBERS = ("one", "two", "three", "four", "five")
 
-TEMPLATES = {
+Templates = Mapping[str, tuple[str, ...]]
+
+# "It" may stand only for the one noun in its own sentence.
+TEMPLATES: Templates = {
     "follow_edge": (
-        "Follow the edge of the {area} {sense}, keeping it on your {side}.",
+        "Follow the edge of the {area} {sense}, keeping the {area} on your {side}.",
         "Keep the {area} on your {side} and fly {sense} along its boundary.",
         "You are at the edge of the {area}. Trace its outline {sense}, with the {area} to your {side}.",
         "With the {area} on your {side}, work your way {sense} around it.",
+    ),
+    "follow_side": (
+        "Follow the edge of the {area}, keeping the {area} on your {side}.",
+        "Keep the {area} on your {side} and fly along its boundary.",
+        "You are at the edge of the {area}. Trace its outline, with the {area} to your {side}.",
     ),
     "close_loop": (
         "Stop when you are back where you started.",
@@ -37,8 +45,8 @@ TEMPLATES = {
         "Head straight on until the {landmark} is below you.",
     ),
     "turn_by": (
-        "Above it, turn {side} by {degrees} degrees.",
-        "When you arrive, turn {degrees} degrees to the {side}.",
+        "When that leg ends, turn {side} by {degrees} degrees.",
+        "After that leg, turn {degrees} degrees to the {side}.",
         "At the end of that leg, make a {side} turn of {degrees} degrees.",
     ),
     "stop_above": ("Stop above the {landmark}.", "Your goal is the {landmark}.", "End the flight over the {landmark}."),
@@ -48,6 +56,25 @@ TEMPLATES = {
         "Begin over the {way}, facing along it.",
     ),
     "follow": ("Follow the {way}.", "Continue along the {way}.", "Stay above the {way}."),
+    "follow_straight": (
+        "Follow the {way}, going straight on at every junction.",
+        "Stay on this {way}, and take no side turning.",
+        "Continue along the {way}, straight through any junction.",
+    ),
+    "follow_to_end": (
+        "Follow the {way} to its end, at a T-shaped junction.",
+        "Fly along the {way} until it ends at a T-shaped junction.",
+    ),
+    "straight_to_end": (
+        "Take no side turning, and follow the {way} to its end, at a T-shaped junction.",
+        "Go straight on along the {way} until it ends at a T-shaped junction.",
+    ),
+    "until_beside": (
+        "Keep going until the {landmark} is directly to your {side}.",
+        "Go as far as the {landmark} on your {side}.",
+    ),
+    "turn_next": ("Then take the next road on the {side}.", "After that, turn {side} into the next road on that side."),
+    "stop_at": ("Stop over that {place}.", "That {place} is your goal.", "End the flight above that {place}."),
     "follow_to": (
         "Follow the {way} to the {nth} {place}.",
         "Fly along the {way} until you reach the {nth} {place}.",
@@ -104,12 +131,13 @@ TEMPLATES = {
 }
 
 
-def describe(cues: Iterable[Cue], rng: Random) -> str:
-    """
+def describe(cues: Iterable[Cue], rng: Random, templates: Templates = TEMPLATES) -> str:
+    """An instruction, with one of its templates chosen for each cue.
+
     >>> describe([Cue("follow_past", {"way": "river", "place": "bridge", "count": 2})], Random(1))
     'Follow the river past two bridges.'
     """
-    return " ".join(rng.choice(TEMPLATES[cue.kind]).format_map(_in_words(cue)) for cue in cues)
+    return " ".join(rng.choice(templates[cue.kind]).format_map(_in_words(cue)) for cue in cues)
 
 
 def _in_words(cue: Cue) -> dict[str, str | float]:

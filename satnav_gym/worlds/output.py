@@ -1,14 +1,15 @@
 """The files of a generated dataset."""
 
 from collections import Counter
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import msgspec
 import numpy as np
 import rasterio
+import shapely
 import yaml
 from rasterio.transform import Affine
 
@@ -17,11 +18,18 @@ from satnav_gym.config.loading import as_literal
 from satnav_gym.worlds.dataset_folder import EPISODES, SCENES, TASK, new_file
 from satnav_gym.worlds.expert_check import Episode
 from satnav_gym.worlds.features import LocalPlane
+from satnav_gym.worlds.geojson import ROUTE_COLUMNS, feature_writer, line_feature
 
 JPEG_QUALITY = 88
+CONTACT_SHEET, ROUTES, HELD_OUT, NOTES = "contact_sheet.jpg", "routes.geojson", "held_out.geojson", "report.txt"
+
+Listener = Callable[[str, Episode], None]
+"""Is given each episode as it is written, with its split."""
 
 
-def write_episodes(folder: Path, episodes: Iterable[tuple[str, Episode]]) -> dict[str, int]:
+def write_episodes(
+    folder: Path, episodes: Iterable[tuple[str, Episode]], listeners: Sequence[Listener] = ()
+) -> dict[str, int]:
     """Number the episodes, and write each to its split's file, one to a line. Returns each split's size."""
     counts = Counter[str]()
     files: dict[str, BinaryIO] = {}
@@ -30,12 +38,39 @@ def write_episodes(folder: Path, episodes: Iterable[tuple[str, Episode]]) -> dic
             if split not in files:
                 path = stack.enter_context(new_file(folder, f"{EPISODES}/{split}.json"))
                 files[split] = stack.enter_context(path.open("wb"))
-            line = msgspec.json.encode({"episode_id": number, "trajectory_id": number} | episode)
+            numbered = {"episode_id": number, "trajectory_id": number} | episode
+            for listener in listeners:
+                listener(split, numbered)
+            line = msgspec.json.encode(numbered)
             files[split].write((b",\n" if counts[split] else b'{"episodes": [\n') + line)
             counts[split] += 1
         for file in files.values():
             file.write(b"\n]}\n")
     return dict(counts)
+
+
+@contextmanager
+def routes_file(folder: Path) -> Iterator[Listener]:
+    """A listener that adds each episode's route to the dataset's GeoJSON file."""
+    with new_file(folder, ROUTES) as path, feature_writer(path) as add:
+
+        def add_route(split: str, episode: Episode) -> None:
+            properties = {name: (episode | {"split": split})[name] for name in ROUTE_COLUMNS}
+            text = episode["instruction"]["instruction_text"]
+            add(line_feature(episode["reference_path"], properties | {"instruction": text}))
+
+        yield add_route
+
+
+def write_notes(folder: Path, notes: list[str], held_out: shapely.Geometry | None) -> None:
+    """Write what was left out and what was held out, if anything was."""
+    if notes:
+        with new_file(folder, NOTES) as path:
+            path.write_text("".join(f"{note}\n" for note in notes), encoding="utf-8")
+    if held_out:
+        with new_file(folder, HELD_OUT) as path, feature_writer(path) as add:
+            geometry = shapely.orient_polygons(held_out).__geo_interface__
+            add({"type": "Feature", "properties": {"split": "val_unseen"}, "geometry": geometry})
 
 
 def write_task(folder: Path, settings: dict[str, Any], scenes_dir: Path | None) -> None:

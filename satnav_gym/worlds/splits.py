@@ -5,7 +5,7 @@ already has. So a small dataset spreads over the whole map, and no two splits st
 direction, although no route is ever compared with another.
 """
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, repeat, takewhile
 from random import Random
@@ -13,16 +13,15 @@ from random import Random
 from satnav_gym.worlds.expert_check import Episode, ExpertCheck
 from satnav_gym.worlds.features import FeatureMap
 from satnav_gym.worlds.routes import approach, boundary, directions, landmark_set, road
-from satnav_gym.worlds.routes.limits import Limits
-from satnav_gym.worlds.routes.route import Route, StartArea, StartRoutes
+from satnav_gym.worlds.routes.limits import DIRECTIONS, Limits
+from satnav_gym.worlds.routes.route import MEASURED_STOP, Route, StartArea, StartRoutes
 from satnav_gym.worlds.sampling import round_robin
 
-DIRECTIONS = directions.FAMILY
 MAP_FAMILIES = ("Boundary", "LandmarkSet", "Road")
 START_AREAS: dict[str, Callable[[FeatureMap, Limits, Random], Iterator[StartArea]]] = {
-    "Boundary": boundary.start_areas,
-    "LandmarkSet": landmark_set.start_areas,
-    "Road": road.start_areas,
+    boundary.FAMILY: boundary.start_areas,
+    landmark_set.FAMILY: landmark_set.start_areas,
+    road.FAMILY: road.start_areas,
     approach.FAMILY: approach.start_areas,
     DIRECTIONS: directions.start_areas,
 }
@@ -46,11 +45,16 @@ class EpisodePool:
             family: START_AREAS[family](feature_map, limits, Random(f"{seed} {family}")) for family in families
         }
         self._single_goal_areas: dict[str, list[list[Group]]] = {family: [] for family in families}
+        self._measured_areas = deque[Iterator[Group]]()
         self._single_goal_starts, self._has_shared_starts = Counter[str](), set[str]()
 
     def groups(self, families: Iterable[str] = ()) -> Iterator[Group]:
         """Groups for one split, from start areas that no other call gets. The families take turns."""
         return round_robin(self._family_groups(family) for family in families or self._start_areas)
+
+    def measured_groups(self) -> Iterator[Group]:
+        """The groups that `groups` put aside because they stop on a distance, which tests counting and not seeing."""
+        return round_robin(self._measured_areas.popleft() for _ in takewhile(bool, repeat(self._measured_areas)))
 
     def _family_groups(self, family: str) -> Iterator[Group]:
         """One family's groups. A start with one goal can be learnt without its instruction, so those come last."""
@@ -65,7 +69,11 @@ class EpisodePool:
         Its starts with one goal are added to `postponed`. An area that has only those is left for any split.
         """
         starts, single_goal = set(), []
-        for group in round_robin(self._groups_from(family, routes) for routes in area):
+        groups = round_robin(self._groups_from(family, routes) for routes in area)
+        for group, is_measured in groups:
+            if is_measured:  # then so is every route of the area
+                self._measured_areas.append(chain([group], (group for group, _ in groups)))
+                return
             start = (*group[0]["start_position"], group[0]["start_rotation"])
             if len(group) > 1:
                 self._has_shared_starts.add(family)
@@ -83,8 +91,8 @@ class EpisodePool:
         else:
             self._single_goal_areas[family].append(single_goal)
 
-    def _groups_from(self, family: str, start_routes: StartRoutes) -> Iterator[Group]:
-        """One start's routes, in groups whose goals lie well apart."""
+    def _groups_from(self, family: str, start_routes: StartRoutes) -> Iterator[tuple[Group, bool]]:
+        """One start's routes, in groups whose goals lie well apart, and whether they stop on a distance."""
         limits, waiting = self._limits, list[Route]()
         routes = (route for route in start_routes if limits.allows(family, route.path))
         first = next(routes, None)
@@ -106,7 +114,13 @@ class EpisodePool:
             waiting += retried
             if not group:
                 return
-            yield group
+            yield group, first.cues[-1].kind == MEASURED_STOP
+
+
+def split_groups(pools: Sequence[EpisodePool]) -> Iterator[Group]:
+    """Groups for one split, from each pool in turn. Those that stop on a distance come when no other is left."""
+    yield from round_robin([pool.groups() for pool in pools])
+    yield from round_robin([pool.measured_groups() for pool in pools])
 
 
 def fill_splits(groups: Mapping[str, Iterator[Group]], quotas: Mapping[str, int]) -> Iterator[tuple[str, Episode]]:

@@ -34,12 +34,29 @@ def scene(assets):
 
 @pytest.fixture(scope="session")
 def photo(tmp_path_factory):
-    return village.write_raster(tmp_path_factory.mktemp("photos") / "village.tif")
+    pixels = village.painted(village.features())
+    pixels += np.random.default_rng(0).integers(0, 4, pixels.shape, np.uint8)  # flat colour would be blank ground
+    return village.write_raster(tmp_path_factory.mktemp("photos") / "village.tif", pixels=pixels)
 
 
 @pytest.fixture(scope="session")
 def village_map(photo):
     return village.write_map(photo.with_name("village.geojson"), village.features())
+
+
+@pytest.fixture
+def over(tmp_path_factory):
+    """The episodes of a map over a small scene that shows it, or that shows other features."""
+
+    def episodes_from(features, episodes=30, shown=None, side_m=700, folder=None, **arguments):
+        folder = folder or tmp_path_factory.mktemp("map")
+        pixels = village.painted(features if shown is None else shown, side_m)
+        scene = village.write_raster(folder / "village.tif", side_m, pixels=pixels)
+        path = village.write_map(folder / "map.geojson", features)
+        generate(folder / "out", episodes=episodes, scene=scene, features=path, **arguments)
+        return [episode for split in village.read_splits(folder / "out").values() for episode in split]
+
+    return episodes_from
 
 
 @pytest.fixture(scope="session")
@@ -49,7 +66,7 @@ def unpainted():
     @contextmanager
     def blank_towns():
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("satnav_gym.worlds.generation.paint", lambda *_: np.full((256, 256, 3), 99, np.uint8))
+            patch.setattr("satnav_gym.worlds.sources.paint", lambda *_: np.full((256, 256, 3), 99, np.uint8))
             yield
 
     return blank_towns

@@ -1,5 +1,6 @@
 """What holds of a generated dataset in every mode, and which arguments are errors."""
 
+import json
 import re
 from collections import defaultdict
 from itertools import combinations
@@ -8,10 +9,12 @@ import numpy as np
 import pytest
 import rasterio
 import shapely
+from PIL import Image
 from pyproj import Geod
 
 from satnav_gym.config import read_config
 from satnav_gym.errors import ConfigError, EpisodeError, MissingFileError, SceneError
+from satnav_gym.task.validation import validate
 from satnav_gym.worlds import generate
 from tests.worlds import village
 from tests.worlds.village import read_splits
@@ -63,6 +66,34 @@ def test_splits_have_their_shares_and_families(mode, datasets):
         assert {episode["instruction"]["instruction_type"] for episode in split} == {"templated"}
 
 
+@every_mode
+def test_what_is_written_passes_validate(mode, datasets):
+    findings = validate(datasets[mode] / "task.yaml")
+    assert (findings.problems, findings.episodes.total()) == ([], 600)
+
+
+@every_mode
+def test_the_geojson_holds_every_route(mode, datasets):
+    written = json.loads((datasets[mode] / "routes.geojson").read_bytes())["features"]
+    lines = {(each["properties"]["split"], each["properties"]["episode_id"]): each["geometry"] for each in written}
+    assert lines == {
+        (split, episode["episode_id"]): {
+            "type": "LineString",
+            "coordinates": [p[:2] for p in episode["reference_path"]],
+        }
+        for split, episodes in read_splits(datasets[mode]).items()
+        for episode in episodes
+    }
+
+
+def test_the_contact_sheet_shows_routes_over_the_imagery_with_their_words(datasets):
+    sheet = np.array(Image.open(datasets["map"] / "contact_sheet.jpg"), int)
+    first, caption = sheet[36:456, 12:432], sheet[460:520, 12:432]
+    for colour, least_px in ((village.GRASS, 50_000), ((255, 225, 77), 200), ((255, 64, 64), 50)):
+        assert (np.abs(first - colour).max(axis=2) < 25).sum() > least_px
+    assert (caption.max(axis=2) < 100).sum() > 500
+
+
 def test_unseen_towns_are_in_no_other_split(datasets):
     towns = {name: {e["scene_id"] for e in split} for name, split in read_splits(datasets["towns"]).items()}
     assert towns["train"] == towns["val_seen"] == {"Town-2-1", "Town-2-2"}
@@ -107,7 +138,7 @@ def test_a_seed_decides_the_bytes(mode, datasets, photo, village_map, tmp_path):
 
 
 def test_one_town_is_painted_and_reproducible_and_has_no_unseen_split(tmp_path, monkeypatch, unpainted):
-    monkeypatch.setattr("satnav_gym.worlds.generation.TOWN_SIDE_PX", 256)
+    monkeypatch.setattr("satnav_gym.worlds.sources.TOWN_SIDE_PX", 256)
     done = []
     counts = generate(tmp_path / "a", episodes=40, towns=1, seed=7, on_progress=done.append)
     assert counts == {"train": 36, "val_seen": 4}
@@ -139,7 +170,7 @@ def test_other_settings_are_proved_and_recorded(has_map, photo, village_map, tmp
 def test_an_awkwardly_named_scene_is_pointed_at_and_not_copied(name, tmp_path, expert_scores):
     generate(tmp_path / "out", episodes=4, scene=village.write_raster(tmp_path / name))
     written = {path.name for path in (tmp_path / "out").rglob("*") if path.is_file()}
-    assert written == {"task.yaml", "train.json", "val_seen.json"}
+    assert written == {"task.yaml", "train.json", "val_seen.json", "routes.geojson", "contact_sheet.jpg", "report.txt"}
     assert expert_scores(tmp_path / "out") == {1}
 
 
@@ -153,7 +184,7 @@ def test_a_scene_is_told_from_a_namesake_beside_it(tmp_path, expert_scores):
 
 @pytest.mark.parametrize("name", ["formats/drone_utm_south.tif", "imagery/haldimand.tif"])
 def test_real_scenes_give_episodes(name, shared_data, tmp_path, expert_scores):
-    assert generate(tmp_path, episodes=40, scene=shared_data / name) == {"train": 36, "val_seen": 4}
+    assert generate(tmp_path, episodes=40, scene=shared_data / name, held_out="none") == {"train": 36, "val_seen": 4}
     assert expert_scores(tmp_path, most=8) == {1}
 
 
@@ -199,6 +230,11 @@ def test_settings_that_allow_no_route_end_the_search_of_a_large_scene(config, tm
         ({"features": "map.geojson"}, ConfigError, "features needs scene"),
         ({"towns": 2, "scene": "photo.tif"}, ConfigError, "towns has no effect with scene"),
         ({"config": {"TASK": {"POSSIBLE_ACTIONS": ["STOP"]}}}, ConfigError, "lacks MOVE_FORWARD"),
+        ({"names": True}, ConfigError, "names has no effect"),
+        ({"held_out": "left"}, ConfigError, "held_out must be auto, none, west"),
+        ({"held_out": "west"}, ConfigError, "a region of one scene"),
+        ({"held_out": [3, 2, 1, 4], "scene": "broken.tif"}, ConfigError, r"\[west, south, east, north\] in degrees"),
+        ({"scene": []}, ConfigError, "scene must be a path"),
         ({"scene": 7}, ConfigError, "scene must be a path"),
         ({"scene": "absent.tif"}, MissingFileError, "absent.tif"),
         ({"scene": "notes.txt"}, ConfigError, r"a scene is a \.tif"),

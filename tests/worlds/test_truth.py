@@ -21,7 +21,7 @@ COUNTS = {
     for words in ("one two three four", "first second third fourth")
     for number, word in enumerate(words.split())
 }
-CHURCH = r'church named "St \d+"'
+BUILDING = "|".join(village.LANDMARKS)
 
 
 def episodes_in(folder, *families):
@@ -56,7 +56,9 @@ def as_line(points):
 
 
 def check_turns(episode):
-    sentences = [sentence for sentence in text(episode).split(". ") if "turn" in sentence.lower()]
+    sentences = [
+        sentence for sentence in text(episode).split(". ") if re.search(r"[Tt]urn (?!that|ing)|next road", sentence)
+    ]
     for sentence, (before, after) in zip(sentences, pairwise(legs(episode)), strict=True):
         right_deg = wrapped(course_deg(*after[:2]) - course_deg(*before[-2:]))
         assert 40 < right_deg * RIGHT[re.search("left|right", sentence)[0]] < 140, text(episode)
@@ -101,8 +103,10 @@ def test_directions_flown_to_the_letter_end_at_the_goal(tmp_path_factory, seed, 
 def test_clockwise_keeps_the_area_on_the_right(mode, datasets):
     for episode in episodes_in(datasets[mode], "Boundary"):
         side = re.search("left|right", text(episode))[0]
-        assert ("counterclockwise" in text(episode)) == (side == "left")
+        if sense := re.search("(counter)?clockwise", text(episode)):
+            assert bool(sense[1]) == (side == "left")
         if episode["trajectory_subtype"] == "loop":
+            assert sense
             assert shapely.LinearRing(episode["reference_path"]).is_ccw == (side == "left")
 
 
@@ -113,19 +117,16 @@ def test_boundaries_follow_the_named_area_on_the_named_side(datasets):
         assert shapely.distance(area.exterior, shapely.points(path.real, path.imag)).max() < 0.5
         beside = path[:-1] + np.diff(path) * (0.5 - 0.4j * RIGHT[side])
         assert shapely.contains_xy(area, beside.real, beside.imag).all()
-        if stated := re.search(r"about (\d+) m", text(episode)):
-            laps = episode["trajectory_subtype"] == "extended"
-            assert as_line(path).length == pytest.approx(int(stated[1]) + laps * area.length, rel=0.08)
 
 
 def test_landmarks_are_passed_and_stopped_at_on_the_named_side(datasets):
     checked = 0
     for episode in episodes_in(datasets["map"], "Road", "Boundary", "LandmarkSet"):
         path = metres(episode["reference_path"])
-        for found in re.finditer(rf"({CHURCH}) (?:on|to|is directly to) your (\w+)", text(episode)):
+        for found in re.finditer(rf"({BUILDING}) (?:on|to|is directly to) your (\w+)", text(episode)):
             # From the end of each step: metres ahead, plus i times metres to the left.
             seen = (village.LANDMARKS[found[1]] - path[1:]) * abs(np.diff(path)) / np.diff(path)
-            is_beside = (abs(seen.real) < 15) & (abs(-seen.imag * RIGHT[found[2]] - 26) < 13)
+            is_beside = (abs(seen.real) < 15) & (abs(-seen.imag * RIGHT[found[2]] - 28) < 18)
             is_the_stop = found.end() == len(text(episode)) - 1
             assert is_beside[-1] if is_the_stop else is_beside.any(), text(episode)
             checked += 1
@@ -133,35 +134,71 @@ def test_landmarks_are_passed_and_stopped_at_on_the_named_side(datasets):
 
 
 def test_landmark_legs_end_over_the_named_landmarks(datasets):
-    places = village.LANDMARKS | {'pond named "Озеро"': village.POND.mean()}
+    places = village.LANDMARKS | {"pond": village.POND.mean()}
     for episode in episodes_in(datasets["map"], "LandmarkSet"):
         *visits, _ = [line for line in text(episode).split(". ") if not re.search("left|right", line)]
         corners = metres(episode["waypoints"])
-        for sentence, corner, length_m in zip(visits, corners, [0, *abs(np.diff(corners))], strict=True):
-            assert abs(places[re.search("|".join(places), sentence)[0]] - corner) < 12.1
+        for sentence, corner, length_m in zip(visits, corners[1:], abs(np.diff(corners)), strict=True):
+            assert abs(places[re.search("|".join(places), sentence)[0]] - corner) < 8.5
             if stated := re.search(r"(\d+) m\b", sentence):
                 assert length_m == pytest.approx(int(stated[1]), abs=0.1)
 
 
-def test_junctions_names_and_distances_are_those_of_the_village(datasets):
+def test_junctions_are_counted_as_the_village_has_them(datasets):
     """The tunnel, the footpath and a split in a street make no junction. Nothing is tagged as a bridge."""
     checked = 0
     for episode in episodes_in(datasets["map"], "Road"):
-        assert not re.search("bridge|Nowhere", text(episode))
-        told = re.findall(r'(?:Follow|along|[Ss]tay \w+) the (road|stream)(?: named "(.*?)")?([^.]*)\.', text(episode))
-        for (way, name, rest), leg in zip(told, map(metres, legs(episode)), strict=True):
+        assert not re.search("bridge|named|T-shaped", text(episode))
+        told = re.findall(r"(?:Follow|along|[Ss]tay \w+) th\w+ (road|stream)([^.]*)\.", text(episode))
+        for (way, rest), leg in zip(told, map(metres, legs(episode)), strict=True):
             assert (way == "stream") == np.allclose(leg.real, village.STREAM_EAST_M, atol=1)
-            assert name == (village.STREET_NAMES.get(round(leg[0].imag), "") if np.ptp(leg.imag) < 1 else "")
             passed = {
                 place: [at for at in known if as_line(leg[1:]).distance(shapely.Point(at.real, at.imag)) < 1]
                 for place, known in (("junction", village.JUNCTIONS), ("crossing", village.CROSSINGS))
             }
-            if counted := re.search(r"(\w+) (?:water |road )?(junction|crossing)", rest):
+            if counted := re.search(rf"({'|'.join(COUNTS)}) (?:water |road )?(junction|crossing)", rest):
                 assert len(passed[counted[2]]) == COUNTS[counted[1]], text(episode)
                 checked += 1
             else:
-                assert not any(passed.values())
-        if stated := re.search(r"about (\d+) m", text(episode)):
-            marks = [leg[0], *passed["junction"], *passed["crossing"]]
-            assert min(abs(leg[-1] - mark) for mark in marks) == pytest.approx(int(stated[1]), abs=1)
+                assert any(passed.values()) == bool(re.search("straight|no side turning", rest)), text(episode)
     assert checked > 200
+
+
+def test_a_route_stops_at_something_visible_while_the_map_has_any(datasets):
+    assert not any("about" in text(episode) for episode in episodes_in(datasets["map"], "Road", "Boundary"))
+
+
+def test_it_never_reaches_back_into_an_earlier_sentence(datasets):
+    for mode in ("map", "towns"):
+        for episode in episodes_in(datasets[mode], "Road", "Boundary", "LandmarkSet"):
+            for before in re.findall(r"([^.]*)\bit\b", text(episode)):
+                assert len(re.findall(r"\b(?:road|river|stream|pond|park|wood|field|building|edge)\b", before)) == 1
+
+
+# The drone cuts across the bays in a front like this, and across the bends of a road like this.
+BAYS = [x + step for x in range(-150, 150, 20) for step in (0, 10, 10 - 6j, 20 - 6j)]
+ZIGZAG = [x + 14j * (x % 40 == 0) for x in range(-300, 301, 20)]
+
+
+@pytest.mark.parametrize(
+    "features",
+    [
+        [village.polygon([*BAYS, 150 - 100j, -150 - 100j], building="yes")],
+        [village.line(ZIGZAG, highway="primary")],
+        [village.line([-260j, 0, 260 + 100j], highway="primary"), village.line([0, -260 + 60j], highway="primary")],
+    ],
+    ids=["bays", "zigzag", "fork"],
+)
+def test_a_stated_distance_is_the_one_that_the_expert_flies(features, over, make, tmp_path):
+    over(features, 40, folder=tmp_path)
+    folder = tmp_path / "out"
+    env, checked = make(config=folder / "task.yaml", image_size=4), 0
+    for index, episode in enumerate(read_splits(folder)["train"]):
+        if stated := re.search(r"about (\d+) m.*starting point", text(episode)):
+            env.reset(options={"episode": index})
+            is_over = False
+            while not is_over:
+                _, _, is_over, _, info = env.step(env.unwrapped.expert_action())
+            assert -5.1 < int(stated[1]) - info["path_length"] < 15.1  # the expert stops up to 10 m short
+            checked += 1
+    assert checked >= 5

@@ -22,7 +22,7 @@ _REACH_PER_RANGE = 1.7  # into the corners of the picture
 def start_areas(feature_map: FeatureMap, limits: Limits, rng: Random) -> Iterator[StartArea]:
     """A start area is a pair of landmarks that one picture can hold."""
     landmarks, reach_m = (
-        LandmarkIndex(feature_map.landmarks, limits.landmark_range_m),
+        LandmarkIndex(feature_map, limits),
         _REACH_PER_RANGE * limits.landmark_range_m,
     )
     pairs = [
@@ -45,8 +45,8 @@ def _start_area(pair: tuple[int, int], landmarks: LandmarkIndex, limits: Limits,
             limits.shows((centre - start) / facing) and limits.allows(FAMILY, _path(start, centre))
             for centre in centres
         ):
-            in_view = landmarks.within(_point(start), _REACH_PER_RANGE * limits.landmark_range_m + limits.half_view_m)
-            if not any(landmarks.has_lookalike(landmark, in_view) for landmark in pair):
+            in_view = landmarks.in_view(_point(start), _REACH_PER_RANGE * limits.landmark_range_m + limits.half_view_m)
+            if not any(landmarks.lookalikes(landmark, in_view) for landmark in pair):
                 yield _routes_from(start, facing, shuffled(pair, rng), landmarks)
 
 

@@ -16,68 +16,111 @@ from satnav_gym.worlds.routes.route import (
     Route,
     StartArea,
     StartRoutes,
+    measured_stop,
     points_of,
     stretches,
 )
 from satnav_gym.worlds.sampling import child_rng, shuffled, shuffled_by_kind
 
+FAMILY = "Boundary"
 LOOKALIKE_GAP_M = 10.0  # any closer, and it is unclear where one painted field ends and the next begins
 MEASURED_STOP_SPACING_M = 50
 LAPS = 3  # a start in the first lap, and a route of under two
 
+_Plan = tuple[str, float, list[Cue]]  # a subtype, a length, and how the instruction ends
+
 
 def start_areas(feature_map: FeatureMap, limits: Limits, rng: Random) -> Iterator[StartArea]:
-    landmarks = LandmarkIndex(feature_map.landmarks, limits.landmark_range_m)
-    areas = (
-        feature_map.areas
-        if limits.is_real_map
-        else [area for area in feature_map.areas if _has_no_lookalike_beside_it(area, feature_map)]
-    )
-    edges = [_Edge(area, is_clockwise, limits, landmarks) for area in areas for is_clockwise in (True, False)]
+    """A start area is a stretch of an area's edge, flown one way round."""
+    landmarks, areas = LandmarkIndex(feature_map, limits), feature_map.areas
+    index, edges = shapely.STRtree([area.outline for area in areas]), []
+    for area in areas:
+        near = index.query(area.outline, "dwithin", limits.reach_m if limits.is_real_map else LOOKALIKE_GAP_M)
+        alike = [areas[n].outline for n in near if areas[n].description == area.description and areas[n] is not area]
+        if limits.is_real_map or not alike:
+            edges += [_Edge(area, alike, is_clockwise, limits, landmarks) for is_clockwise in (True, False)]
     parts = [(edge, starts_m) for edge in edges for starts_m in stretches(0, edge.lap_m - STRETCH_GAP_M)]
     for edge, starts_m in shuffled(parts, rng):
         yield edge.start_area(starts_m, child_rng(rng))
 
 
-def _has_no_lookalike_beside_it(area: Area, town: FeatureMap) -> bool:
-    lookalikes = [other.outline for other in town.areas if other.name == area.name and other is not area]
-    return not shapely.dwithin(area.outline, lookalikes, LOOKALIKE_GAP_M).any()
-
-
 class _Edge:
-    """An area's outline, flown one way round."""
+    """An area's outline, flown one way round. `alike` are the outlines of nearby areas with its description."""
 
-    def __init__(self, area: Area, is_clockwise: bool, limits: Limits, landmarks: LandmarkIndex) -> None:
+    def __init__(
+        self, area: Area, alike: list[shapely.Polygon], is_clockwise: bool, limits: Limits, landmarks: LandmarkIndex
+    ) -> None:
         ring = points_of(shapely.orient_polygons(area.outline, exterior_cw=is_clockwise).exterior)
         self._line = Polyline(np.concatenate([ring[:1], *[ring[1:]] * LAPS]))
         self.lap_m = self._line.length_m / LAPS
-        self._limits, self._landmarks = limits, landmarks
+        self._area, self._alike, self._limits, self._landmarks = area, alike, limits, landmarks
+        self._itself = landmarks.parts_of(area.outline)
+        hidden_m = np.sort(self.lap_m - np.array(area.hidden_m) if is_clockwise else area.hidden_m)
+        self._hidden_m = np.concatenate([hidden_m + lap * self.lap_m for lap in range(LAPS)] + [[np.inf]])
         sense, side = ("clockwise", "right") if is_clockwise else ("counterclockwise", "left")
-        self._follow = Cue("follow_edge", {"area": area.name, "sense": sense, "side": side})
+        self._facts: dict[str, str | float] = {"area": area.name, "sense": sense, "side": side}
 
     def start_area(self, starts_m: list[float], rng: Random) -> StartArea:
-        end_m = min(starts_m[0] + self.lap_m, starts_m[-1] + self._limits.longest_m)
-        seen = self._landmarks.along(self._line, starts_m[0], end_m)
+        is_first_stretch = starts_m[0] == 0
+        starts_m = [start_m for start_m in starts_m if self._is_clear_start(start_m)]
+        if not starts_m:
+            return
+        end_m = min(starts_m[0] + self.lap_m, starts_m[-1] + self._reach_m(starts_m[-1]) + END_MARGIN_M)
+        passed = self._landmarks.along(self._line, starts_m[0], end_m)
+        seen = [one for one in passed if one.landmark not in self._itself]
+        ahead = {
+            start_m: [one for one in seen if one.clear_from_m < start_m < one.along_m - END_MARGIN_M]
+            for start_m in starts_m
+        }
+        is_measured = self._limits.may_stop_by_distance and not (
+            any(self._has_landmark_stop(*item) for item in ahead.items())
+            or (is_first_stretch and self._reach_m(starts_m[0]) > self.lap_m)  # which is kept for the plain lap
+        )
         # With nowhere to stop, every start would give the same lap.
         for start_m in shuffled(starts_m if seen or self._limits.may_stop_by_distance else starts_m[:1], rng):
-            yield self._routes_from(start_m, [one for one in seen if one.along_m > start_m + END_MARGIN_M], rng)
+            plans = self._measured_plans() if is_measured else self._plans(start_m, ahead[start_m])
+            yield self._routes_from(start_m, plans, ahead[start_m], rng)
 
-    def _routes_from(self, start_m: float, seen: list[PassedLandmark], rng: Random) -> StartRoutes:
-        stops = [(one.along_m - start_m, one.cue("stop_beside")) for one in seen]
-        if self._limits.may_stop_by_distance:
-            reach_m = int(min(self.lap_m - END_MARGIN_M, self._limits.longest_m))
-            for metres in range(MEASURED_STOP_SPACING_M, reach_m, MEASURED_STOP_SPACING_M):
-                stops.append((metres, Cue("stop_after", {"metres": metres, "mark": "your starting point"})))
+    def _reach_m(self, start_m: float) -> float:
+        """The longest route from a start, which ends well before the edge stops showing."""
+        hidden_m = self._hidden_m[np.searchsorted(self._hidden_m, start_m - END_MARGIN_M / 2)]
+        return min(self._limits.longest_m, hidden_m - END_MARGIN_M / 2 - start_m)
+
+    def _is_clear_start(self, start_m: float) -> bool:
+        """Whether the edge shows from here on, and nothing else in view fits the area's description."""
+        if not self._limits.is_real_map:
+            return True
+        start = complex(self._line.at([start_m])[0])
+        if self._reach_m(start_m) < self._limits.shortest_m or not self._limits.is_in_bounds(start):
+            return False
+        point = shapely.Point(start.real, start.imag)
+        others = self._landmarks.fitting(self._area.description, self._landmarks.in_view(point)) - self._itself
+        return not (others or shapely.dwithin(point, self._alike, self._limits.reach_m).any())
+
+    def _has_landmark_stop(self, start_m: float, ahead: list[PassedLandmark]) -> bool:
+        return any(self._limits.shortest_m < one.along_m - start_m < self._reach_m(start_m) for one in ahead)
+
+    def _plans(self, start_m: float, ahead: list[PassedLandmark]) -> list[_Plan]:
+        stops = [(one.along_m - start_m, one.cue("stop_beside")) for one in ahead]
         plans = [("loop", self.lap_m, [Cue("close_loop")])]
         plans += [("arc", length_m, [stop]) for length_m, stop in stops]
-        plans += [("extended", self.lap_m + more_m, [Cue("overrun_loop"), stop]) for more_m, stop in stops]
-        facing = self._line.facing(start_m)
+        return plans + [("extended", self.lap_m + more_m, [Cue("overrun_loop"), stop]) for more_m, stop in stops]
+
+    def _measured_plans(self) -> list[_Plan]:
+        reach_m = int(min(self.lap_m - END_MARGIN_M, self._limits.longest_m))
+        lengths_m = range(MEASURED_STOP_SPACING_M, reach_m, MEASURED_STOP_SPACING_M)
+        return [("arc", length_m, [measured_stop("your starting point", 0)]) for length_m in lengths_m]
+
+    def _routes_from(self, start_m: float, plans: list[_Plan], ahead: list[PassedLandmark], rng: Random) -> StartRoutes:
+        facing, reach_m = self._line.facing(start_m), self._reach_m(start_m)
         for subtype, length_m, ending in shuffled_by_kind(plans, lambda plan: (plan[0], plan[2][-1].kind), rng):
-            if length_m > self._limits.longest_m:
+            if length_m > reach_m:
                 continue
             path = self._line.path_from_start(start_m, start_m + length_m)
             if subtype == "loop":
                 path[-1] = path[0]  # exactly, whichever way the last digit rounds
-            earlier = [one for one in seen if one.along_m < start_m + length_m - END_MARGIN_M]
+            earlier = [one for one in ahead if one.along_m < start_m + length_m - END_MARGIN_M]
             passed = [rng.choice(earlier).cue("pass")] if earlier and subtype != "extended" else []
-            yield Route(subtype, facing, path, range(3, len(path) - 1, 3), [self._follow, *passed, *ending])
+            # Part of a real edge may curve either way, so "clockwise" would mislead.
+            follow = Cue("follow_side" if subtype == "arc" and self._limits.is_real_map else "follow_edge", self._facts)
+            yield Route(subtype, facing, path, range(3, len(path) - 1, 3), [follow, *passed, *ending])

@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, product
 from random import Random
 
 import numpy as np
 
 from satnav_gym.worlds.features import FeatureMap, LocalPlane
-from satnav_gym.worlds.routes.limits import Limits
+from satnav_gym.worlds.routes.limits import DIRECTIONS, Limits
 from satnav_gym.worlds.routes.route import Cue, Route, StartArea, StartRoutes, side_of, straight_path, turned
 from satnav_gym.worlds.sampling import child_rng, shuffled
 
-FAMILY = "Directions"
+FAMILY = DIRECTIONS
 SUBTYPES = {1: "one_turn", 2: "two_turn", 3: "three_turn"}
 START_AREA_SPACING_M = 45.0
 MAX_START_AREAS = 250_000
@@ -23,8 +24,9 @@ LONGEST_LEG_M = 200.0
 
 def start_areas(feature_map: FeatureMap, limits: Limits, rng: Random) -> Iterator[StartArea]:
     """A start area is a point of a square lattice, with a start at each heading."""
-    from_centre = chain.from_iterable(_start_area(0j, feature_map.plane, limits, child_rng(rng)))
-    if not any(limits.allows(FAMILY, route.path) for route in from_centre):
+    whole = replace(limits, region=None)
+    from_centre = chain.from_iterable(_start_area(0j, feature_map.plane, whole, child_rng(rng)))
+    if not any(limits.fits(FAMILY, route.path) for route in from_centre):
         return  # no other point has more room, and a large scene has too many to try
     east_m, north_m = limits.half_extent_m
     spacing_m = max(
@@ -32,7 +34,7 @@ def start_areas(feature_map: FeatureMap, limits: Limits, rng: Random) -> Iterato
     )
     ticks_m = (spacing_m * np.arange(-(m // spacing_m), m // spacing_m + 1) for m in limits.half_extent_m)
     for point in shuffled([complex(*point) for point in product(*ticks_m)], rng):
-        if limits.is_navigable(point):
+        if limits.is_navigable(point) and limits.may_use(FAMILY, np.array([point])):
             yield _start_area(point, feature_map.plane, limits, child_rng(rng))
 
 

@@ -4,13 +4,15 @@ The expert must come within 3 m of each point, which is less than a step. So eve
 steps and every turn a whole number of turning actions, and a landmark serves only if such a leg ends over it.
 """
 
+import math
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
+from itertools import product
 from random import Random
 from typing import NamedTuple
 
 import numpy as np
-from shapely import Point
+from shapely import LineString, Point
 
 from satnav_gym.worlds.features import FeatureMap
 from satnav_gym.worlds.routes.landmark_index import LandmarkIndex
@@ -28,8 +30,12 @@ from satnav_gym.worlds.routes.route import (
 )
 from satnav_gym.worlds.sampling import child_rng, shuffled
 
+FAMILY = "LandmarkSet"
 SUBTYPES = {2: "one_turn", 3: "two_turn"}  # by the number of legs
 MAX_CHOICES = 8  # at each turn; a city centre has hundreds
+SIDE_DEG = 60
+FIRST_LEGS_M = (60, 80, 100, 120, 140)
+CACHED_LEGS = 50_000
 
 
 class _Reach(NamedTuple):
@@ -38,7 +44,7 @@ class _Reach(NamedTuple):
     off_centre_m: float
 
 
-TOWN, REAL_MAP = _Reach(70, 320, 4.5), _Reach(50, 350, 12)
+TOWN, REAL_MAP = _Reach(70, 320, 4.5), _Reach(50, 350, 8)
 
 
 class _Leg(NamedTuple):
@@ -51,61 +57,76 @@ class _Leg(NamedTuple):
 
 
 def start_areas(feature_map: FeatureMap, limits: Limits, rng: Random) -> Iterator[StartArea]:
+    """In a town, a start area is a landmark. On a real map it is the ground to one side of a landmark.
+
+    A real map may have few landmarks that can be told apart, and too few routes would start at one.
+    """
     routes = _LandmarkRoutes(feature_map, limits)
-    for landmark in shuffled(sorted(routes.distinct), rng):
-        yield routes.start_area(landmark, child_rng(rng))
+    if limits.is_real_map:
+        for landmark, side_deg in shuffled(list(product(sorted(routes.distinct), range(0, 360, SIDE_DEG))), rng):
+            yield routes.starts_toward(landmark, side_deg, child_rng(rng))
+    else:
+        for landmark in shuffled(sorted(routes.distinct), rng):
+            yield routes.starts_above(landmark, child_rng(rng))
 
 
 class _LandmarkRoutes:
     def __init__(self, feature_map: FeatureMap, limits: Limits) -> None:
         self._plane, self._limits = feature_map.plane, limits
         self._reach = REAL_MAP if limits.is_real_map else TOWN
-        self._landmarks = landmarks = LandmarkIndex(feature_map.landmarks, limits.landmark_range_m)
-        self._neighbours, self._describe = cache(self._find_neighbours), cache(self._cues)
-        self.distinct = {
-            landmark
-            for landmark, centre in enumerate(landmarks.centres)
-            if limits.is_in_bounds(centre)
-            and not landmarks.has_lookalike(landmark, landmarks.in_view(Point(centre.real, centre.imag)))
-        }
+        self._landmarks = LandmarkIndex(feature_map, limits)
+        self._neighbours, self._describe = cache(self._find_neighbours), lru_cache(CACHED_LEGS)(self._cues)
+        self._is_clear = cache(self._has_no_lookalike_on_the_way)
+        self.distinct = set(self._landmarks.distinct())
 
-    def start_area(self, landmark: int, rng: Random) -> StartArea:
+    def starts_above(self, landmark: int, rng: Random) -> StartArea:
+        opening = [Cue("start_above", {"landmark": self._landmarks.names[landmark]})]
         for first in shuffled(self._legs(landmark, self._landmarks.centres[landmark], None), rng):
-            yield self._routes_from(landmark, first, rng)
+            yield self._routes_from(opening, first, rng)
 
-    def _routes_from(self, start_area: int, first: _Leg, rng: Random) -> StartRoutes:
+    def starts_toward(self, landmark: int, side_deg: int, rng: Random) -> StartArea:
+        """Starts that face a landmark. They use half of a side's headings, to keep apart from the next side's."""
+        end, stride_m = self._landmarks.centres[landmark], self._limits.stride_m
+        lengths_m = sorted({stride_m * math.ceil(length_m / stride_m) for length_m in FIRST_LEGS_M})
+        for turn, length_m in shuffled(list(product(range(0, SIDE_DEG // 2, 2), lengths_m)), rng):
+            direction = turned(1j, side_deg + turn)
+            start = end - direction * length_m * self._plane.scale_at(end.imag)
+            if self._limits.is_in_bounds(start) and self._has_no_lookalike_on_the_way(start, landmark):
+                yield self._routes_from([], _Leg(landmark, 0, direction, length_m, start, end), rng)
+
+    def _routes_from(self, opening: list[Cue], first: _Leg, rng: Random) -> StartRoutes:
         plans = []
         for second in self._onward(first, rng):
             plans += [[first, second], *([first, second, third] for third in self._onward(second, rng))]
-        names = self._landmarks.names
         for legs in shuffled(plans, rng):
-            cues = [Cue("start_above", {"landmark": names[start_area]})]
-            cues += [cue for leg in legs for cue in self._describe(leg)]
-            cues.append(Cue("stop_above", {"landmark": names[legs[-1].landmark]}))
             path, corners = straight_path([first.start, *(leg.end for leg in legs)], self._limits.stride_m)
-            yield Route(SUBTYPES[len(legs)], first.direction, path, corners, cues)
+            if self._limits.fits(FAMILY, path):
+                cues = [*opening, *(cue for leg in legs for cue in self._describe(leg))]
+                cues.append(Cue("stop_above", {"landmark": self._landmarks.names[legs[-1].landmark]}))
+                yield Route(SUBTYPES[len(legs)], first.direction, path, corners, cues)
 
     def _cues(self, leg: _Leg) -> list[Cue]:
         turn = Cue("turn_by", {"side": side_of(leg.turn_deg), "degrees": abs(leg.turn_deg)})
         fly = Cue("fly_to", {"landmark": self._landmarks.names[leg.landmark], "metres": leg.length_m})
         passed = self._landmarks.along(Polyline(np.array([leg.start, leg.end])), 0, leg.length_m)
+        passed = [one for one in passed if one.clear_from_m < 0]
         return [*([turn] if leg.turn_deg else []), fly, *(one.cue("pass_on_the_way") for one in passed[:1])]
 
     def _onward(self, leg: _Leg, rng: Random) -> list[_Leg]:
         return shuffled(self._legs(leg.landmark, leg.end, leg.direction), rng)[:MAX_CHOICES]
 
     def _find_neighbours(self, landmark: int) -> list[int]:
-        """The landmarks a leg away, except those whose description also fits one seen on the way."""
+        """The landmarks that are one leg away."""
         here, landmarks = self._landmarks.centres[landmark], self._landmarks
         return [
             other
             for other in landmarks.within(Point(here.real, here.imag), self._reach.longest_leg_m)
-            if other in self.distinct
-            and abs(landmarks.centres[other] - here) > self._reach.shortest_leg_m
-            and not landmarks.has_lookalike(
-                other, landmarks.in_view(Polyline(np.array([here, landmarks.centres[other]])).to_shapely())
-            )
+            if other in self.distinct and abs(landmarks.centres[other] - here) > self._reach.shortest_leg_m
         ]
+
+    def _has_no_lookalike_on_the_way(self, start: complex, target: int) -> bool:
+        line = LineString([(point.real, point.imag) for point in (start, self._landmarks.centres[target])])
+        return not self._landmarks.lookalikes(target, self._landmarks.in_view(line))
 
     def _legs(self, landmark: int, here: complex, facing: complex | None) -> list[_Leg]:
         """The legs that end over another landmark. A first leg takes any course."""
@@ -121,6 +142,7 @@ class _LandmarkRoutes:
                 direction = turned(facing, angle_deg)
             length_m = stride_m * round(abs(offset) / scale / stride_m)
             flown = direction * length_m * scale
-            if abs(flown - offset) < min(self._reach.off_centre_m, self._limits.landmark_range_m):
+            ends_over_it = abs(flown - offset) < min(self._reach.off_centre_m, self._limits.landmark_range_m)
+            if ends_over_it and self._is_clear(self._landmarks.centres[landmark], target):
                 legs.append(_Leg(target, angle_deg, direction, length_m, here, here + flown))
         return legs

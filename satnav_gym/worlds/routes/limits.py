@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import shapely
 
 from satnav_gym.config import Config
 from satnav_gym.config.schema import radius_for
@@ -16,17 +17,22 @@ from satnav_gym.worlds.routes.route import POINT_SPACING_M
 SHORTEST_M, LONGEST_M = 202.0, 598.0
 SHORTEST_ON_REAL_MAP_M = 80.0
 MAX_LANDMARK_RANGE_M = 60.0
-APPROACH = "Approach"
+APPROACH, DIRECTIONS = "Approach", "Directions"
 
 
 @dataclass(frozen=True)
 class Limits:
+    """Where routes may go over one scene, how long they may be, and how much the camera sees."""
+
     config: Config
     altitude_m: float
     half_extent_m: tuple[float, float]  # how far east or west, and north or south, of the centre a route may go
     is_navigable: Callable[[complex], bool]  # also knows of a no-data collar, but is slower
     free_radius_m: float  # the radius of the widest circle that can be flown in
     is_real_map: bool  # unlike a town, a user's map was not laid out with a landmark wherever one is needed
+    region: shapely.Geometry | None = None  # the part of the scene that belongs to these splits
+    # Whether blank ground shows from a path. The flag is true if the route has nothing but the ground to show.
+    shows_blank: Callable[[np.ndarray, bool], bool] | None = None
 
     @cached_property
     def step_m(self) -> float:
@@ -54,6 +60,11 @@ class Limits:
         return self.altitude_m * camera.ground_per_altitude / 2 * min(1, camera.height / camera.width)
 
     @cached_property
+    def reach_m(self) -> float:
+        """The distance from the middle of the picture to its corners."""
+        return self.altitude_m * Camera.of(self.config.simulator.rgb_sensor).reach_per_altitude
+
+    @cached_property
     def landmark_range_m(self) -> float:
         """The distance within which a landmark is wholly in the picture at any heading."""
         return min(0.74 * self.half_view_m, MAX_LANDMARK_RANGE_M)
@@ -64,7 +75,7 @@ class Limits:
 
     @cached_property
     def may_stop_by_distance(self) -> bool:
-        """Whether a route may end "about 80 m beyond the junction", when no landmark is in view."""
+        """Whether a route may end "about 80 m after that turn", when there is nothing to stop at."""
         return self.is_real_map or self.landmark_range_m < 32
 
     def success_m(self, family: str) -> float:
@@ -81,10 +92,20 @@ class Limits:
         return [action_deg * count for count in counts]
 
     def is_in_bounds(self, point: complex) -> bool:
-        return abs(point.real) < self.half_extent_m[0] and abs(point.imag) < self.half_extent_m[1]
+        is_on_scene = abs(point.real) < self.half_extent_m[0] and abs(point.imag) < self.half_extent_m[1]
+        return is_on_scene and (self.region is None or shapely.contains_xy(self.region, point.real, point.imag))
 
     def allows(self, family: str, path: np.ndarray) -> bool:
-        """Whether a path has an allowed length, stays in bounds, and gets well away from its start."""
+        """Whether a path fits the scene, and lies on ground that it may use."""
+        return self.fits(family, path) and self.may_use(family, path)
+
+    def may_use(self, family: str, points: np.ndarray) -> bool:
+        """Whether points lie in the region, and away from blank ground."""
+        is_in_region = self.region is None or shapely.contains_xy(self.region, points.real, points.imag).all()
+        return is_in_region and not (self.shows_blank and self.shows_blank(points, family == DIRECTIONS))
+
+    def fits(self, family: str, path: np.ndarray) -> bool:
+        """Whether a path has an allowed length, stays on the scene, and gets well away from its start."""
         start, goal = path[0], path[-1]
         reach_m = np.abs(path - start).max() if goal == start else abs(goal - start)
         shortest_m = 0 if family == APPROACH else self.shortest_m

@@ -3,28 +3,36 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from random import Random
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from satnav_gym.worlds.features import FeatureMap, named
-from satnav_gym.worlds.routes.landmark_index import LandmarkIndex, PassedLandmark
+from satnav_gym.worlds.features import FeatureMap
+from satnav_gym.worlds.routes.landmark_index import END_MARGIN_M, PassedLandmark
 from satnav_gym.worlds.routes.limits import Limits
 from satnav_gym.worlds.routes.network import Link, Network
-from satnav_gym.worlds.routes.route import Cue, Polyline, Route, StartArea, StartRoutes, count_steps, side_of, stretches
+from satnav_gym.worlds.routes.road_cues import CLEARANCE_M, SHORTEST_LINK_M, Leg, RoadCues
+from satnav_gym.worlds.routes.route import (
+    Cue,
+    Polyline,
+    Route,
+    StartArea,
+    StartRoutes,
+    count_steps,
+    measured_stop,
+    side_of,
+    stretches,
+)
 from satnav_gym.worlds.sampling import child_rng, shuffled, shuffled_by_kind
 
-# A start or a goal lies this far from any junction, so that there is no doubt which is the first or last.
-CLEARANCE_M = 35.0
-SHORTEST_LINK_M = 30.0  # junctions any closer together would be counted as one by some and two by others
+FAMILY = "Road"
 STRAIGHT_DEG = 25.0
 MAX_LINKS = 5
+# A real street has many more side roads than a town's, so a walk has more links, and its turns are limited instead.
+MAX_LINKS_ON_REAL_MAP, MAX_LEGS_ON_REAL_MAP = 10, 3
 MEASURED_STOP_SPACING_M = 60
-
-Leg = tuple[Link, ...]
-"""Links that follow one another with no turn."""
 
 
 class _Walk(NamedTuple):
@@ -38,11 +46,16 @@ class _Walk(NamedTuple):
 
 
 class _Stop(NamedTuple):
+    kind: Literal["landmark", "junction", "distance"]
     along_m: float  # on the last link; or, for a distance on the first link, from the start
-    passed: PassedLandmark | None
+    passed: PassedLandmark | None = None
+
+
+_Plan = tuple[_Walk, _Stop]
 
 
 def start_areas(feature_map: FeatureMap, limits: Limits, rng: Random) -> Iterator[StartArea]:
+    """A start area is a stretch of road or waterway, flown one way."""
     roads = _RoadRoutes(feature_map, limits)
     parts = [
         (link, starts_m)
@@ -67,16 +80,22 @@ def _first_step_m(link: Link, start_m: float) -> float:
 class _RoadRoutes:
     def __init__(self, feature_map: FeatureMap, limits: Limits) -> None:
         self.network, self._limits = Network(feature_map.ways), limits
-        self._landmarks = LandmarkIndex(feature_map.landmarks, limits.landmark_range_m)
+        self._cues = RoadCues(feature_map, self.network, limits)
         # Many routes share each link and each leg.
         self._choices, self._line = cache(self._find_choices), cache(_joined)
-        self._seen, self._in_view = cache(self._find_passed), cache(self._find_in_view)
-        self._following, self._turning = cache(self._follow_cue), cache(self._turn_cue)
 
     def start_area(self, link: Link, starts_m: list[float], rng: Random) -> StartArea:
+        if not any(map(self._limits.is_in_bounds, link.line.at([starts_m[0], starts_m[-1]]).tolist())):
+            return
         reach_m = starts_m[-1] + self._limits.longest_m
-        walks = self._walks(_Walk(((link,),), 0), reach_m, {link.line.points[0]})
-        plans = [(walk, stop) for walk in walks for stop in self._stops(walk, reach_m)]
+        walks = list(self._walks(_Walk(((link,),), 0), reach_m, {link.line.points[0]}))
+        plans = [(walk, stop) for walk in walks for stop in self._visible_stops(walk, reach_m)]
+        if self._limits.may_stop_by_distance and not any(
+            self._limits.allows(FAMILY, route.path)
+            for start_m in (starts_m[0], starts_m[-1])
+            for route in self._routes_from(link, start_m, plans, Random(0))
+        ):
+            plans = [(walk, stop) for walk in walks for stop in self._measured_stops(walk, reach_m)]
         for start_m in shuffled(starts_m, rng):
             yield self._routes_from(link, start_m, plans, rng)
 
@@ -85,10 +104,14 @@ class _RoadRoutes:
         yield walk
         *done, leg = walk.legs
         before_m, node = walk.before_m + leg[-1].line.length_m, leg[-1].line.points[-1]
-        if before_m < reach_m and len(nodes) < MAX_LINKS and node not in nodes:
+        most_links, most_legs = MAX_LINKS, MAX_LINKS
+        if self._limits.is_real_map:
+            most_links, most_legs = MAX_LINKS_ON_REAL_MAP, MAX_LEGS_ON_REAL_MAP
+        if before_m < reach_m and len(nodes) < most_links and node not in nodes:
             for onward, is_turn in self._choices(leg[-1]):
                 legs = (*done, leg, (onward,)) if is_turn else (*done, (*leg, onward))
-                yield from self._walks(_Walk(legs, before_m), reach_m, nodes | {node})
+                if len(legs) <= most_legs:
+                    yield from self._walks(_Walk(legs, before_m), reach_m, nodes | {node})
 
     def _find_choices(self, link: Link) -> list[tuple[Link, bool]]:
         """The links onward that "straight on", "left" or "right" would pick out, and which are turns."""
@@ -104,48 +127,57 @@ class _RoadRoutes:
         for (direction, kind), (onward, *rivals) in exits.items():
             is_turn = direction != "straight"
             is_clear = place != "overpass" and 50 < abs(link.turn_deg(onward)) < 130 if is_turn else kind == link.kind
-            if is_clear and not rivals and onward.line.length_m > SHORTEST_LINK_M:
+            may_be_short = self._limits.is_real_map and not is_turn  # there, junctions need not be counted
+            if is_clear and not rivals and (may_be_short or onward.line.length_m > SHORTEST_LINK_M):
                 choices.append((onward, is_turn))
         return choices
 
-    def _stops(self, walk: _Walk, reach_m: float) -> list[_Stop]:
-        leg = walk.legs[-1]
-        first_m, last_m = _clearance_m(leg[-1]), leg[-1].line.length_m - _clearance_m(leg[-1])
-        last_m = min(last_m, reach_m - walk.before_m)
-        stops = [_Stop(one.along_m, one) for one in self._passed_once(leg, leg[-1]) if first_m < one.along_m < last_m]
-        if self._limits.may_stop_by_distance:
-            distances_m = range(40, int(min(last_m, self._limits.longest_m)), MEASURED_STOP_SPACING_M)
-            stops += [_Stop(metres, None) for metres in distances_m]
+    def _visible_stops(self, walk: _Walk, reach_m: float) -> list[_Stop]:
+        leg, link = walk.legs[-1], walk.legs[-1][-1]
+        first_m, last_m = _clearance_m(link), link.line.length_m - _clearance_m(link)
+        if self._limits.is_real_map:  # where the junctions before a landmark are not counted
+            first_m, last_m = END_MARGIN_M if len(leg) == 1 else 0, link.line.length_m
+        stops = [
+            _Stop("landmark", one.along_m, one)
+            for one in self._cues.passed_once(leg, link)
+            if first_m < one.along_m < min(last_m, reach_m - walk.before_m)
+        ]
+        if self._limits.is_real_map and self.network.place(link) in ("junction", "bridge", "fork"):
+            stops.append(_Stop("junction", link.line.length_m))
         return stops
 
-    def _passed_once(self, leg: Leg, link: Link) -> list[PassedLandmark]:
-        """The landmarks that a link passes, except those whose description also fits one elsewhere on its leg."""
-        others = [other for other in leg if other is not link]
-        in_view = [landmark for other in others for landmark in self._in_view(other)]
-        elsewhere = {one.landmark for other in others for one in self._seen(other)}
-        return [
-            one
-            for one in self._seen(link)
-            if one.landmark not in elsewhere and not self._landmarks.has_lookalike(one.landmark, in_view)
-        ]
+    def _measured_stops(self, walk: _Walk, reach_m: float) -> list[_Stop]:
+        link = walk.legs[-1][-1]
+        last_m = min(link.line.length_m - _clearance_m(link), reach_m - walk.before_m, self._limits.longest_m)
+        return [_Stop("distance", metres) for metres in range(40, int(last_m), MEASURED_STOP_SPACING_M)]
 
-    def _find_passed(self, link: Link) -> list[PassedLandmark]:
-        return self._landmarks.along(link.line, 0, link.line.length_m)
-
-    def _find_in_view(self, link: Link) -> list[int]:
-        return self._landmarks.in_view(link.line.to_shapely())
-
-    def _routes_from(self, first: Link, start_m: float, plans: list[tuple[_Walk, _Stop]], rng: Random) -> StartRoutes:
+    def _routes_from(self, first: Link, start_m: float, plans: list[_Plan], rng: Random) -> StartRoutes:
         facing = first.line.facing(start_m, _first_step_m(first, start_m))
-        for walk, (along_m, passed) in shuffled_by_kind(plans, lambda plan: (plan[0].subtype, not plan[1].passed), rng):
-            last = walk.legs[-1][-1]
-            end_m = along_m + start_m if passed is None and not walk.before_m else along_m
-            fits = self._limits.shortest_m < walk.before_m + end_m - start_m < self._limits.longest_m
-            if fits and end_m < last.line.length_m - _clearance_m(last):
-                path, corners = self._path(walk.legs, start_m, last.line.length_m - end_m)
-                cues = self._cues(walk.legs, start_m, rng)
-                cues.append(passed.cue("stop_beside") if passed else self._measured_stop(walk.legs, along_m))
-                yield Route(walk.subtype, facing, path, corners, cues)
+        for walk, stop in shuffled_by_kind(plans, lambda plan: (plan[0].subtype, plan[1].kind), rng):
+            legs, end_m = walk.legs, stop.along_m + (start_m if stop.kind == "distance" and not walk.before_m else 0)
+            short_m = legs[-1][-1].line.length_m - end_m
+            if not self._limits.shortest_m < walk.before_m + end_m - start_m < self._limits.longest_m:
+                continue
+            if stop.kind == "distance" and short_m < _clearance_m(legs[-1][-1]):
+                continue
+            ending = self._ending(walk, stop, start_m)
+            if ending is not None and (cues := self._cues.to_last_leg(legs, start_m, rng)):
+                path, corners = self._path(legs, start_m, short_m)
+                if stop.kind == "distance":
+                    mark = ("that turn", corners[-1]) if corners else ("your starting point", 0)
+                    ending.append(measured_stop(*mark))
+                yield Route(walk.subtype, facing, path, corners, cues + ending)
+
+    def _ending(self, walk: _Walk, stop: _Stop, start_m: float) -> list[Cue] | None:
+        """The cues for the last leg, or None if a reader could not be sure where to stop."""
+        leg = walk.legs[-1]
+        if stop.kind == "junction":
+            to_end = self._cues.to_end(leg, start_m if len(walk.legs) == 1 else 0)
+            return to_end and [to_end, Cue("stop_at", {"place": self._cues.place(leg)})]
+        if stop.passed is None:
+            return [self._cues.follow(leg)]
+        is_clear = stop.passed.clear_from_m < (0 if walk.before_m else start_m)
+        return [self._cues.follow(leg), stop.passed.cue("stop_beside")] if is_clear else None
 
     def _path(self, legs: tuple[Leg, ...], start_m: float, short_m: float) -> tuple[np.ndarray, list[int]]:
         """From `start_m` along the first leg to `short_m` before the end of the last, and its corners."""
@@ -156,54 +188,6 @@ class _RoadRoutes:
         parts += [line.path(0, end_m)[1:] for line, end_m in zip(lines[1:], ends_m[1:], strict=True)]
         return np.concatenate(parts), [count - 1 for count in accumulate(map(len, parts[:-1]))]
 
-    def _cues(self, legs: tuple[Leg, ...], start_m: float, rng: Random) -> list[Cue]:
-        cues = [Cue("start_over", {"way": _way_name(legs[0][:1])})]
-        for leg, onward in pairwise(legs):
-            cues.append(self._following(leg, True))
-            link = rng.choice(leg)
-            ahead_m = start_m + CLEARANCE_M if link is legs[0][0] else 0
-            if seen := [one for one in self._seen(link) if one.along_m > ahead_m]:
-                cues.append(rng.choice(seen).cue("pass_on_the_way"))
-            cues.append(self._turning(leg, onward[0]))
-        return [*cues, self._following(legs[-1], False)]
-
-    def _places(self, links: Leg) -> list[str]:
-        """What each link ends at. If one crossing may not be a bridge, all are called crossings."""
-        places = [str(self.network.place(link)) for link in links]
-        if "crossing" not in places:
-            return places
-        crossing = "water crossing" if links[0].kind == "road" else "road crossing"
-        return [crossing if place in ("bridge", "crossing") else place for place in places]
-
-    def _follow_cue(self, leg: Leg, ends_in_turn: bool) -> Cue:
-        way = _way_name(leg)
-        if ends_in_turn:
-            places = self._places(leg)
-            return Cue("follow_to", {"way": way, "place": places[-1], "nth": places.count(places[-1])})
-        if places := self._places(leg[:-1]):
-            return Cue("follow_past", {"way": way, "place": places[-1], "count": places.count(places[-1])})
-        return Cue("follow", {"way": way})
-
-    def _turn_cue(self, leg: Leg, onward: Link) -> Cue:
-        side, place = side_of(leg[-1].turn_deg(onward)), self._places(leg)[-1]
-        kind = "turn" if onward.kind == leg[0].kind else "turn_onto"
-        return Cue(kind, {"side": side, "place": place, "way": _way_name((onward,))})
-
-    def _measured_stop(self, legs: tuple[Leg, ...], metres: float) -> Cue:
-        if places := self._places(legs[-1][:-1]):
-            mark = f"the last {places[-1]}"
-        else:
-            mark = "that corner" if len(legs) > 1 else "your starting point"
-        return Cue("stop_after", {"metres": metres, "mark": mark})
-
 
 def _joined(leg: Leg) -> Polyline:
     return Polyline(np.concatenate([leg[0].line.points[:1], *(link.line.points[1:] for link in leg)]))
-
-
-def _way_name(leg: Leg) -> str:
-    """The most exact name that is true of the whole leg."""
-    ways = [way for link in leg for way in link.ways]
-    nouns, names = {way.noun or way.kind for way in ways}, {way.proper_name for way in ways}
-    noun = nouns.pop() if len(nouns) == 1 else "road" if leg[0].kind == "road" else "waterway"
-    return named(noun, names.pop() if len(names) == 1 else "")

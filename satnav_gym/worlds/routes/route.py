@@ -15,8 +15,10 @@ from shapely import LineString
 POINT_SPACING_M = 20.0
 START_SPACING_M = 4.0
 STRETCH_M = 150.0
+OPENING_M = 16  # how far up a side road its point in `FeatureMap.side_openings` lies
 # Neighbouring stretches may go to different splits, so their starts keep this far apart.
 STRETCH_GAP_M = 45.0
+MEASURED_STOP = "stop_after"
 
 
 class Cue(NamedTuple):
@@ -26,7 +28,14 @@ class Cue(NamedTuple):
     facts: dict[str, str | float] = {}  # noqa: RUF012
 
 
+def measured_stop(mark: str, mark_index: int) -> Cue:
+    """A stop at a distance from a point of the path. The metres are filled in once the expert has flown them."""
+    return Cue(MEASURED_STOP, {"mark": mark, "mark_index": mark_index})
+
+
 class Route(NamedTuple):
+    """A path, and the cues of its instruction."""
+
     subtype: str
     facing: complex  # the direction at the start
     path: np.ndarray  # complex points, about POINT_SPACING_M apart
