@@ -1,12 +1,10 @@
 """`satnav-gym generate`."""
 
 import msgspec
-from hydra.core.hydra_config import HydraConfig
 
 from satnav_gym.cli.display import progress, say
 from satnav_gym.cli.job import Job
 from satnav_gym.config.validation import SECTION_NAMES
-from satnav_gym.errors import ConfigError
 from satnav_gym.worlds.arguments import RECORDED_SETTINGS
 from satnav_gym.worlds.generation import DEFAULT_TOWNS, generate
 from satnav_gym.worlds.output import CONTACT_SHEET, NOTES
@@ -26,7 +24,7 @@ class Options(msgspec.Struct):
 
 def run(job: Job) -> None:
     options, folder, done = job.options(Options), job.output_dir(), 0
-    _check_task_keys()
+    _check_task_keys(job)
     with progress("Episodes") as show_progress:
 
         def on_progress(count: int) -> None:
@@ -44,10 +42,8 @@ def run(job: Job) -> None:
     say(f'  gym.make("SatNav-v0", config={str(folder / "task.yaml")!r})')
 
 
-def _check_task_keys() -> None:
+def _check_task_keys(job: Job) -> None:
     """Raise an error for a task setting on the command line that `task.yaml` would not record."""
-    recorded = [f"{section}.{key}" for section, keys in RECORDED_SETTINGS.items() for key in keys]
-    for override in HydraConfig.get().overrides.task:
-        key = override.lstrip("+~").partition("=")[0]
-        if key.partition(".")[0] in SECTION_NAMES and ".".join(key.split(".")[:2]) not in recorded:
-            raise ConfigError(f"{key} has no effect on generate, which uses only {', '.join(recorded)}")
+    recorded = ["DATASET.SCENES", *(f"{section}.{key}" for section, keys in RECORDED_SETTINGS.items() for key in keys)]
+    ignored = [key for key in job.given_keys(SECTION_NAMES) if key not in job.given_keys(recorded)]
+    job.refuse_keys(ignored, f"generate uses only {', '.join(recorded)}")

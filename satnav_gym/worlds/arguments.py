@@ -9,9 +9,12 @@ from typing import Any
 from satnav_gym import geo
 from satnav_gym.actions import ACTION_NAMES
 from satnav_gym.config import Config, plain
+from satnav_gym.config.loading import as_literal
 from satnav_gym.config.schema import RgbSensor
+from satnav_gym.episodes.episode import bare_scene_id
 from satnav_gym.episodes.parsing import MAX_ALTITUDE_M
-from satnav_gym.errors import ConfigError
+from satnav_gym.episodes.scene_files import SceneFolder
+from satnav_gym.errors import ConfigError, MissingFileError
 from satnav_gym.worlds.held_out import SIDES, HeldOut
 from satnav_gym.worlds.routes.limits import DIRECTIONS
 from satnav_gym.worlds.splits import MAP_FAMILIES, START_AREAS
@@ -45,7 +48,8 @@ def read_families(given: Sequence[str] | None, has_map: bool) -> Sequence[str]:
 def read_path(name: str, value: object) -> Path:
     if not isinstance(value, str | os.PathLike) or not os.fspath(value):
         raise ConfigError(f"{name} must be a path, not {value!r}")
-    return Path(value).expanduser().absolute()
+    path = Path(value).expanduser().absolute()
+    return path.resolve() if path.name == ".." else path
 
 
 def read_paths(name: str, value: object) -> list[Path]:
@@ -86,3 +90,40 @@ def recorded_settings(config: Config, has_directions: bool) -> dict[str, Any]:
         # Under a step, or the expert would cut each corner, and not do as the instruction says.
         radii_m[DIRECTIONS] = min(radii_m["DEFAULT"], config.simulator.forward_step_size * 3 / 10)
     return settings
+
+
+def scene_ids(scenes: list[Path]) -> list[str]:
+    """The name by which an episode finds each scene."""
+    names = [_scene_id(scene) for scene in scenes]
+    if len(set(names)) < len(names):
+        raise ConfigError(f"scene lists two scenes named {max(names, key=names.count)}; each needs its own name")
+    return names
+
+
+def scene_settings(config: Config, scenes: list[Path], names: list[str]) -> dict[str, Any]:
+    """`DATASET.SCENES` in its YAML form: how scenes are read, and where those outside the first one's folder are."""
+    settings = {}
+    for name, given in plain(config)["DATASET"]["SCENES"].items():
+        if given.get("PATH") or not scenes or name not in (*names, "DEFAULT"):
+            raise ConfigError(
+                f"DATASET.SCENES.{name} cannot be used here: generate takes only BANDS, NODATA and CRS, "
+                "for DEFAULT or for a scene that is given as scene"
+            )
+        settings[name] = {key: value for key, value in given.items() if value is not None}
+    for scene, name in zip(scenes, names, strict=True):
+        if scene.parent.resolve() != scenes[0].parent.resolve():
+            settings.setdefault(name, {})["PATH"] = as_literal(str(scene.parent.resolve() / scene.name))
+    return settings
+
+
+def _scene_id(scene: Path) -> str:
+    if not scene.exists():
+        raise MissingFileError(f"{scene}: no such scene file or folder")
+    folder = SceneFolder(scene.parent)
+    for name in [scene.name] if scene.is_dir() else [scene.stem, scene.name]:
+        if (found := folder.get(bare_scene_id(name))) and found.path.samefile(scene):
+            return name
+    raise ConfigError(
+        f"{scene}: an episode cannot name this scene, as it is not a raster or a folder of rasters, or another TIFF "
+        "beside it has the same stem, or its name has a backslash or starts with a space or a dot"
+    )

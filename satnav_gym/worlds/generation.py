@@ -45,7 +45,7 @@ def generate(
     Args:
         output_dir: A new or empty folder, or one that a killed run left.
         episodes: The total over all splits.
-        scene: A raster or a folder of adjoining tiles, or a list of such scenes that lie in one folder.
+        scene: A raster or a folder of adjoining tiles, or a list of such scenes.
         features: A map file, a folder of map files, or a list of either. Needs the `maps` extra.
         towns: How many towns to draw when there is no `scene`; 3 by default.
         families: The kinds of route, from Road, Boundary, LandmarkSet, Approach and Directions.
@@ -80,7 +80,10 @@ def generate(
     maps = [] if features is None else map_files(arguments.read_paths("features", features))
     held_out = arguments.read_held_out(held_out, len(scenes))
     families = arguments.read_families(families, has_map=bool(maps or not scenes))
-    settings = arguments.recorded_settings(read_config(config), has_directions=DIRECTIONS in families)
+    given, scene_ids = read_config(config), arguments.scene_ids(scenes)
+    settings = arguments.recorded_settings(given, has_directions=DIRECTIONS in families)
+    if scene_settings := arguments.scene_settings(given, scenes, scene_ids):
+        settings["DATASET"] = {"SCENES": scene_settings}
     scenes_dir = scenes[0].parent.resolve() if scenes else None
 
     with (
@@ -89,7 +92,7 @@ def generate(
     ):
         sources, sheet = Sources(check, families, float(altitude), int(seed)), ContactSheet()
         if scenes:
-            sources.add_scenes(scenes, maps, names, held_out)
+            sources.add_scenes(scene_ids, maps, names, held_out)
         else:
             sources.add_towns(folder, int(towns), held_out)
         pools = {"train": sources.seen, "val_seen": sources.seen, "val_unseen": sources.unseen}

@@ -31,7 +31,7 @@ class Regions(NamedTuple):
 
 
 def divisions(choice: HeldOut, feature_map: FeatureMap, limits: Limits) -> Iterator[Regions]:
-    """The ways to divide one scene that a choice allows. Those that lose least to the gap between regions come first."""
+    """The ways to divide one scene that a choice allows. Those that lose least to the gap come first."""
     plane, margin_m = feature_map.plane, limits.reach_m + STRAY_M
     east_m, north_m = np.add(limits.half_extent_m, limits.reach_m)
     if choice == "none" or (choice == "auto" and plane.side_m < LARGE_SCENE_REACHES * limits.reach_m):

@@ -15,6 +15,7 @@ from rasterio.transform import Affine
 
 from satnav_gym._runtime.files import replacing
 from satnav_gym.config.loading import as_literal
+from satnav_gym.imagery.opening import require_proj_data
 from satnav_gym.worlds.dataset_folder import EPISODES, SCENES, TASK, new_file
 from satnav_gym.worlds.expert_check import Episode
 from satnav_gym.worlds.features import LocalPlane
@@ -80,13 +81,16 @@ def write_task(folder: Path, settings: dict[str, Any], scenes_dir: Path | None) 
         "DATA_PATH": f"${{satnav.here:{EPISODES}}}/{{split}}.json",
         "SCENES_DIR": as_literal(str(scenes_dir)) if scenes_dir else f"${{satnav.here:{SCENES}}}",
     }
-    text = yaml.safe_dump({"DATASET": dataset} | settings, sort_keys=False, allow_unicode=True, width=10_000)
+    tree = {"DATASET": {}} | settings
+    tree["DATASET"] = dataset | tree["DATASET"]
+    text = yaml.safe_dump(tree, sort_keys=False, allow_unicode=True, width=10_000)
     with replacing(folder / TASK) as path:
         path.write_text(f"# The expert solved every episode under these settings.\n{text}", encoding="utf-8")
 
 
 def write_scene(path: Path, picture: np.ndarray, plane: LocalPlane) -> None:
     """Write a square picture of the whole plane as a GeoTIFF."""
+    require_proj_data()
     side_px = len(picture)
     west_merc, north_merc = plane.to_mercator(-plane.side_m / 2, plane.side_m / 2)
     east_merc, _ = plane.to_mercator(plane.side_m / 2, 0)

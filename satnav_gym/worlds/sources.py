@@ -10,8 +10,7 @@ import numpy as np
 import shapely
 
 from satnav_gym.episodes.episode import bare_scene_id
-from satnav_gym.episodes.scene_files import SCENE_SUFFIXES, SceneFolder
-from satnav_gym.errors import ConfigError, MissingFileError
+from satnav_gym.errors import ConfigError
 from satnav_gym.worlds import output
 from satnav_gym.worlds.dataset_folder import SCENES, new_file
 from satnav_gym.worlds.expert_check import ExpertCheck
@@ -58,9 +57,8 @@ class Sources:
             pool = EpisodePool(replace(town, houses=(), trees=()), limits, self.check, town_seed, self.families)
             (self.seen if index < _seen_count(count, held_out) else self.unseen).append(pool)
 
-    def add_scenes(self, scenes: list[Path], maps: list[Path], use_names: bool, held_out: HeldOut) -> None:
+    def add_scenes(self, names: list[str], maps: list[Path], use_names: bool, held_out: HeldOut) -> None:
         """Add the user's scenes. The last fifth of them, or a region of the only one, is held out."""
-        names = _scene_ids(scenes)
         seen_names = names[: _seen_count(len(names), held_out)]
         seen_boxes = [self.check.simulator.scene(bare_scene_id(name)).placement.bounds_merc for name in seen_names]
         for index, name in enumerate(names):
@@ -135,7 +133,7 @@ class Sources:
             () if episode["trajectory_subtype"] == "loop" else tuple(np.round(episode["goals"][0]["position"], 3))
             for episode in episodes
         }
-        return len(goals) or int(any(pool.measured_groups()))
+        return len(goals) or int(any(pool.measured_groups([])))
 
 
 def _seen_count(count: int, held_out: HeldOut) -> int:
@@ -144,28 +142,3 @@ def _seen_count(count: int, held_out: HeldOut) -> int:
     [1, 1, 8]
     """
     return count if count == 1 or held_out == "none" else count - max(1, round(count * UNSEEN_SHARE))
-
-
-def _scene_ids(scenes: list[Path]) -> list[str]:
-    names = [_scene_id(scene) for scene in scenes]
-    if len({scene.parent.resolve() for scene in scenes}) > 1:
-        raise ConfigError("the scenes of one dataset must be in one folder; move them or link them there")
-    if len(set(names)) < len(names):
-        raise ConfigError(f"scene lists {max(names, key=names.count)} twice")
-    return names
-
-
-def _scene_id(scene: Path) -> str:
-    """The name by which an episode finds this very file."""
-    if not scene.is_file():
-        raise MissingFileError(f"{scene}: no such scene file")
-    if scene.suffix.lower() not in SCENE_SUFFIXES:
-        raise ConfigError(f"{scene}: a scene is a {', '.join(SCENE_SUFFIXES)} file")
-    folder = SceneFolder(scene.parent)
-    for name in (scene.stem, scene.name):
-        if (found := folder.get(bare_scene_id(name))) and found.samefile(scene):
-            return name
-    raise ConfigError(
-        f"{scene}: an episode cannot name this file, as another TIFF beside it has the same stem, "
-        "or its name has a backslash or starts with a space; rename it"
-    )

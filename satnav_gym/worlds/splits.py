@@ -5,16 +5,17 @@ already has. So a small dataset spreads over the whole map, and no two splits st
 direction, although no route is ever compared with another.
 """
 
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain, repeat, takewhile
+from itertools import chain, takewhile
 from random import Random
+from typing import NamedTuple, TypeVar
 
 from satnav_gym.worlds.expert_check import Episode, ExpertCheck
 from satnav_gym.worlds.features import FeatureMap
 from satnav_gym.worlds.routes import approach, boundary, directions, landmark_set, road
 from satnav_gym.worlds.routes.limits import DIRECTIONS, Limits
-from satnav_gym.worlds.routes.route import MEASURED_STOP, Route, StartArea, StartRoutes
+from satnav_gym.worlds.routes.route import MEASURED_STARTS, Route, StartArea, StartRoutes
 from satnav_gym.worlds.sampling import round_robin
 
 MAP_FAMILIES = ("Boundary", "LandmarkSet", "Road")
@@ -29,8 +30,14 @@ GROUP_SIZE = 3
 # After this many starts with one goal, and none with more, a family is assumed to have no start with more.
 MAX_SINGLE_GOAL_STARTS = 1000
 
+T = TypeVar("T")
 Group = list[Episode]
 """Episodes with one start and different goals."""
+
+
+class _Unclaimed(NamedTuple):
+    single_goal: list[Group]
+    measured: Iterator[Group]
 
 
 class EpisodePool:
@@ -44,36 +51,46 @@ class EpisodePool:
         self._start_areas = {
             family: START_AREAS[family](feature_map, limits, Random(f"{seed} {family}")) for family in families
         }
-        self._single_goal_areas: dict[str, list[list[Group]]] = {family: [] for family in families}
-        self._measured_areas = deque[Iterator[Group]]()
+        self._single_goal_areas: dict[str, list[_Unclaimed]] = {family: [] for family in families}
+        self._measured_areas = list[Iterator[Group]]()  # those that have nothing else
         self._single_goal_starts, self._has_shared_starts = Counter[str](), set[str]()
 
-    def groups(self, families: Iterable[str] = ()) -> Iterator[Group]:
-        """Groups for one split, from start areas that no other call gets. The families take turns."""
-        return round_robin(self._family_groups(family) for family in families or self._start_areas)
+    def groups(self, families: Iterable[str] = (), measured: list[Iterator[Group]] | None = None) -> Iterator[Group]:
+        """Groups for one split, from start areas that no other call gets. The families take turns.
 
-    def measured_groups(self) -> Iterator[Group]:
-        """The groups that `groups` put aside because they stop on a distance, which tests counting and not seeing."""
-        return round_robin(self._measured_areas.popleft() for _ in takewhile(bool, repeat(self._measured_areas)))
+        Routes that stop on a distance are left out. Those of the split's areas are added to `measured`.
+        """
+        measured = [] if measured is None else measured
+        return round_robin(self._family_groups(family, measured) for family in families or self._start_areas)
 
-    def _family_groups(self, family: str) -> Iterator[Group]:
+    def measured_groups(self, measured: list[Iterator[Group]]) -> Iterator[Group]:
+        """The groups that stop on a distance: those of areas that no split has yet, and those in `measured`."""
+        return round_robin(chain(_popped(self._measured_areas), measured))
+
+    def _family_groups(self, family: str, measured: list[Iterator[Group]]) -> Iterator[Group]:
         """One family's groups. A start with one goal can be learnt without its instruction, so those come last."""
-        postponed, unclaimed = list[Group](), self._single_goal_areas[family]
-        yield from round_robin(self._shared_starts(family, area, postponed) for area in self._start_areas[family])
-        yield from postponed
-        yield from round_robin(iter(unclaimed.pop()) for _ in takewhile(bool, repeat(unclaimed)))
+        postponed = list[Group]()
 
-    def _shared_starts(self, family: str, area: StartArea, postponed: list[Group]) -> Iterator[Group]:
+        def claimed(area: _Unclaimed) -> Iterator[Group]:
+            measured.append(area.measured)
+            return iter(area.single_goal)
+
+        areas = self._start_areas[family]
+        yield from round_robin(self._shared_starts(family, area, postponed, measured) for area in areas)
+        yield from postponed
+        yield from round_robin(map(claimed, _popped(self._single_goal_areas[family])))
+
+    def _shared_starts(
+        self, family: str, area: StartArea, postponed: list[Group], measured: list[Iterator[Group]]
+    ) -> Iterator[Group]:
         """The groups of an area's starts that have several goals.
 
         Its starts with one goal are added to `postponed`. An area that has only those is left for any split.
         """
         starts, single_goal = set(), []
-        groups = round_robin(self._groups_from(family, routes) for routes in area)
-        for group, is_measured in groups:
-            if is_measured:  # then so is every route of the area
-                self._measured_areas.append(chain([group], (group for group, _ in groups)))
-                return
+        visible = takewhile(lambda routes: routes is not MEASURED_STARTS, area)
+        rest = round_robin(self._groups_from(family, routes) for routes in area)  # goes on where `visible` ends
+        for group in round_robin(self._groups_from(family, routes) for routes in visible):
             start = (*group[0]["start_position"], group[0]["start_rotation"])
             if len(group) > 1:
                 self._has_shared_starts.add(family)
@@ -88,11 +105,14 @@ class EpisodePool:
                 self._single_goal_starts[family] += 1
         if starts:
             postponed += single_goal
+            measured.append(rest)
+        elif single_goal:
+            self._single_goal_areas[family].append(_Unclaimed(single_goal, rest))
         else:
-            self._single_goal_areas[family].append(single_goal)
+            self._measured_areas.append(rest)
 
-    def _groups_from(self, family: str, start_routes: StartRoutes) -> Iterator[tuple[Group, bool]]:
-        """One start's routes, in groups whose goals lie well apart, and whether they stop on a distance."""
+    def _groups_from(self, family: str, start_routes: StartRoutes) -> Iterator[Group]:
+        """One start's routes, in groups whose goals lie well apart."""
         limits, waiting = self._limits, list[Route]()
         routes = (route for route in start_routes if limits.allows(family, route.path))
         first = next(routes, None)
@@ -114,13 +134,23 @@ class EpisodePool:
             waiting += retried
             if not group:
                 return
-            yield group, first.cues[-1].kind == MEASURED_STOP
+            yield group
+
+
+def _popped(items: list[T]) -> Iterator[T]:
+    """The items of a list that several splits take from, each when it is asked for."""
+    while items:
+        yield items.pop()
 
 
 def split_groups(pools: Sequence[EpisodePool]) -> Iterator[Group]:
-    """Groups for one split, from each pool in turn. Those that stop on a distance come when no other is left."""
-    yield from round_robin([pool.groups() for pool in pools])
-    yield from round_robin([pool.measured_groups() for pool in pools])
+    """Groups for one split, from each pool in turn.
+
+    A stop on a distance tests counting and not seeing, so those groups come only when no other is left.
+    """
+    measured: list[list[Iterator[Group]]] = [[] for _ in pools]
+    yield from round_robin([pool.groups((), own) for pool, own in zip(pools, measured, strict=True)])
+    yield from round_robin([pool.measured_groups(own) for pool, own in zip(pools, measured, strict=True)])
 
 
 def fill_splits(groups: Mapping[str, Iterator[Group]], quotas: Mapping[str, int]) -> Iterator[tuple[str, Episode]]:

@@ -107,7 +107,13 @@ def test_episodes_share_starts_and_differ_in_goal_and_words(mode, datasets):
         for episode in split:
             by_start[start_of(episode)].append(episode)
         # The last group may be cut short by the split's size.
+        spent = set()
         for group in list(by_start.values())[:-1]:
+            # The small map runs out of Boundary starts with several goals, and only then uses those with one.
+            if len(group) == 1 and (mode, group[0]["trajectory_type"]) == ("map", "Boundary"):
+                spent.add("Boundary")
+                continue
+            assert group[0]["trajectory_type"] not in spent
             goals = [episode["goals"][0]["position"][:2] for episode in group]
             radius_m = 30 if group[0]["trajectory_type"] == "LandmarkSet" else 10
             assert max((SPHERE.inv(*a, *b)[2] for a, b in combinations(goals, 2)), default=0) > 2 * radius_m - 1
@@ -237,7 +243,7 @@ def test_settings_that_allow_no_route_end_the_search_of_a_large_scene(config, tm
         ({"scene": []}, ConfigError, "scene must be a path"),
         ({"scene": 7}, ConfigError, "scene must be a path"),
         ({"scene": "absent.tif"}, MissingFileError, "absent.tif"),
-        ({"scene": "notes.txt"}, ConfigError, r"a scene is a \.tif"),
+        ({"scene": "notes.txt"}, ConfigError, "not a raster"),
         ({"scene": "broken.tif"}, SceneError, "broken.tif"),
     ],
 )

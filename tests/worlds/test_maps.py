@@ -229,7 +229,7 @@ def test_one_kind_of_feature_is_enough(features, family, over):
     ],
 )
 def test_a_meeting_is_called_what_its_tags_support(tags, crossed, place, over):
-    said = " ".join(texts(over([crossed, line(WEST_EAST, highway="primary", **tags)], 200)))
+    said = " ".join(texts(over([crossed, line(WEST_EAST, highway="primary", **tags)], 400 if place else 40)))
     assert set(re.findall(r"first (?:water |road )?(\w+)", said)) == {place} - {None}
     assert bool(re.search("left|right", said)) == bool(place)
 

@@ -190,7 +190,7 @@ ZIGZAG = [x + 14j * (x % 40 == 0) for x in range(-300, 301, 20)]
     ids=["bays", "zigzag", "fork"],
 )
 def test_a_stated_distance_is_the_one_that_the_expert_flies(features, over, make, tmp_path):
-    over(features, 40, folder=tmp_path)
+    over(features, 150, folder=tmp_path)
     folder = tmp_path / "out"
     env, checked = make(config=folder / "task.yaml", image_size=4), 0
     for index, episode in enumerate(read_splits(folder)["train"]):

@@ -56,8 +56,8 @@ def visible_spans(
 ) -> list[tuple[float, float]]:
     """From and to where a line shows, across short gaps and without short glimpses.
 
-    >>> visible_spans(np.array([1, 1, 0, 1, 0, 0, 0, 1], bool), np.arange(8.0), 2, 2)
-    [(0.0, 3.0)]
+    >>> visible_spans(np.array([1, 1, 1, 0, 1, 1, 0, 0, 0, 1], bool), np.arange(10.0), 2, 2)
+    [(0.0, 5.0)]
     """
     spans: list[list[float]] = []
     for first, end in np.flatnonzero(np.diff(shows, prepend=False, append=False)).reshape(-1, 2):

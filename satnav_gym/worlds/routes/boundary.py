@@ -10,6 +10,7 @@ from satnav_gym.worlds.features import Area, FeatureMap
 from satnav_gym.worlds.routes.landmark_index import END_MARGIN_M, LandmarkIndex, PassedLandmark
 from satnav_gym.worlds.routes.limits import Limits
 from satnav_gym.worlds.routes.route import (
+    MEASURED_STARTS,
     STRETCH_GAP_M,
     Cue,
     Polyline,
@@ -61,7 +62,6 @@ class _Edge:
         self._facts: dict[str, str | float] = {"area": area.name, "sense": sense, "side": side}
 
     def start_area(self, starts_m: list[float], rng: Random) -> StartArea:
-        is_first_stretch = starts_m[0] == 0
         starts_m = [start_m for start_m in starts_m if self._is_clear_start(start_m)]
         if not starts_m:
             return
@@ -72,14 +72,14 @@ class _Edge:
             start_m: [one for one in seen if one.clear_from_m < start_m < one.along_m - END_MARGIN_M]
             for start_m in starts_m
         }
-        is_measured = self._limits.may_stop_by_distance and not (
-            any(self._has_landmark_stop(*item) for item in ahead.items())
-            or (is_first_stretch and self._reach_m(starts_m[0]) > self.lap_m)  # which is kept for the plain lap
-        )
+        has_stops = any(ahead.values())
         # With nowhere to stop, every start would give the same lap.
-        for start_m in shuffled(starts_m if seen or self._limits.may_stop_by_distance else starts_m[:1], rng):
-            plans = self._measured_plans() if is_measured else self._plans(start_m, ahead[start_m])
-            yield self._routes_from(start_m, plans, ahead[start_m], rng)
+        for start_m in shuffled(starts_m if has_stops else starts_m[:1], rng):
+            yield self._routes_from(start_m, self._plans(start_m, ahead[start_m]), ahead[start_m], rng)
+        if self._limits.may_stop_by_distance:
+            yield MEASURED_STARTS
+            for start_m in shuffled(starts_m, rng):
+                yield self._routes_from(start_m, self._measured_plans(start_m, seen), ahead[start_m], rng)
 
     def _reach_m(self, start_m: float) -> float:
         """The longest route from a start, which ends well before the edge stops showing."""
@@ -97,19 +97,20 @@ class _Edge:
         others = self._landmarks.fitting(self._area.description, self._landmarks.in_view(point)) - self._itself
         return not (others or shapely.dwithin(point, self._alike, self._limits.reach_m).any())
 
-    def _has_landmark_stop(self, start_m: float, ahead: list[PassedLandmark]) -> bool:
-        return any(self._limits.shortest_m < one.along_m - start_m < self._reach_m(start_m) for one in ahead)
-
     def _plans(self, start_m: float, ahead: list[PassedLandmark]) -> list[_Plan]:
         stops = [(one.along_m - start_m, one.cue("stop_beside")) for one in ahead]
         plans = [("loop", self.lap_m, [Cue("close_loop")])]
         plans += [("arc", length_m, [stop]) for length_m, stop in stops]
         return plans + [("extended", self.lap_m + more_m, [Cue("overrun_loop"), stop]) for more_m, stop in stops]
 
-    def _measured_plans(self) -> list[_Plan]:
+    def _measured_plans(self, start_m: float, seen: list[PassedLandmark]) -> list[_Plan]:
         reach_m = int(min(self.lap_m - END_MARGIN_M, self._limits.longest_m))
         lengths_m = range(MEASURED_STOP_SPACING_M, reach_m, MEASURED_STOP_SPACING_M)
-        return [("arc", length_m, [measured_stop("your starting point", 0)]) for length_m in lengths_m]
+        return [
+            ("arc", length_m, [measured_stop("your starting point", 0)])
+            for length_m in lengths_m
+            if all(abs(one.along_m - start_m - length_m) > END_MARGIN_M for one in seen)
+        ]
 
     def _routes_from(self, start_m: float, plans: list[_Plan], ahead: list[PassedLandmark], rng: Random) -> StartRoutes:
         facing, reach_m = self._line.facing(start_m), self._reach_m(start_m)

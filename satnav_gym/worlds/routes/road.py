@@ -15,6 +15,7 @@ from satnav_gym.worlds.routes.limits import Limits
 from satnav_gym.worlds.routes.network import Link, Network
 from satnav_gym.worlds.routes.road_cues import CLEARANCE_M, SHORTEST_LINK_M, Leg, RoadCues
 from satnav_gym.worlds.routes.route import (
+    MEASURED_STARTS,
     Cue,
     Polyline,
     Route,
@@ -90,14 +91,12 @@ class _RoadRoutes:
         reach_m = starts_m[-1] + self._limits.longest_m
         walks = list(self._walks(_Walk(((link,),), 0), reach_m, {link.line.points[0]}))
         plans = [(walk, stop) for walk in walks for stop in self._visible_stops(walk, reach_m)]
-        if self._limits.may_stop_by_distance and not any(
-            self._limits.allows(FAMILY, route.path)
-            for start_m in (starts_m[0], starts_m[-1])
-            for route in self._routes_from(link, start_m, plans, Random(0))
-        ):
-            plans = [(walk, stop) for walk in walks for stop in self._measured_stops(walk, reach_m)]
-        for start_m in shuffled(starts_m, rng):
-            yield self._routes_from(link, start_m, plans, rng)
+        starts_m = shuffled(starts_m, rng)
+        yield from (self._routes_from(link, start_m, plans, rng) for start_m in starts_m)
+        if self._limits.may_stop_by_distance:
+            yield MEASURED_STARTS
+            measured = [(walk, stop) for walk in walks for stop in self._measured_stops(walk, reach_m)]
+            yield from (self._routes_from(link, start_m, measured, rng) for start_m in starts_m)
 
     def _walks(self, walk: _Walk, reach_m: float, nodes: set[complex]) -> Iterator[_Walk]:
         """A walk and all that continue it, through no junction twice."""
@@ -175,7 +174,9 @@ class _RoadRoutes:
             to_end = self._cues.to_end(leg, start_m if len(walk.legs) == 1 else 0)
             return to_end and [to_end, Cue("stop_at", {"place": self._cues.place(leg)})]
         if stop.passed is None:
-            return [self._cues.follow(leg)]
+            end_m = stop.along_m + (0 if walk.before_m else start_m)
+            has_landmark = any(abs(one.along_m - end_m) < CLEARANCE_M for one in self._cues.passed_once(leg, leg[-1]))
+            return None if has_landmark else [self._cues.follow(leg)]
         is_clear = stop.passed.clear_from_m < (0 if walk.before_m else start_m)
         return [self._cues.follow(leg), stop.passed.cue("stop_beside")] if is_clear else None
 

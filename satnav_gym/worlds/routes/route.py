@@ -47,6 +47,8 @@ StartRoutes = Iterator[Route]
 """The routes from one start: one position and one heading."""
 StartArea = Iterator[StartRoutes]
 """Starts so close together that their routes are alike. One split takes them all."""
+MEASURED_STARTS: StartRoutes = iter(())
+"""A marker in a start area: the routes of the starts after it stop on a distance."""
 
 
 class Polyline:
