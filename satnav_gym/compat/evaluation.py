@@ -54,25 +54,23 @@ class EpisodePlan:
         return tuple(item.key for item in self.shard)
 
 
-def build_episode_plan(
-    episodes: Iterable[VLNEpisode],
-    split: str | None = None,
-    offset: int = 0,
-    limit: int | None = None,
-    rank: int = 0,
-    world_size: int = 1,
-) -> EpisodePlan:
+def build_episode_plan(episodes: Iterable[VLNEpisode], split: str | None = None, **selection: Any) -> EpisodePlan:
     """Select episodes as `satnav_gym.evaluation.build_episode_plan` does, and give each its key and index.
+
+    Args:
+        episodes: In any order.
+        split: The first part of each key. By default, each episode's own split.
+        **selection: `offset`, `limit`, `rank` and `world_size`.
 
     Raises:
         EpisodeSelectionError: Two episodes have the same key, or a number is out of range.
     """
-    plan = evaluation.build_episode_plan(episodes, split, offset, limit, rank, world_size)
+    plan = evaluation.build_episode_plan(episodes, split, **selection)
     selected = tuple(
         PlannedEpisode(episode, stable_episode_key(split or episode.split, episode), index)
         for index, episode in enumerate(plan.selected)
     )
-    return EpisodePlan(selected, selected[rank::world_size])
+    return EpisodePlan(selected, tuple(selected[each.episode_index] for each in plan.assignments))
 
 
 def stable_episode_key(split: str | None, episode: Any) -> str:
