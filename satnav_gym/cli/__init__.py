@@ -10,6 +10,7 @@ COMMANDS = {
     "evaluate": "score a policy",
     "aggregate": "sum up a run's ranks, or compare the runs of a sweep",
     "export": "write the expert's frames and annotations",
+    "prepare": "shrink a dataset's scenes once for your camera, for faster training",
     "validate": "report every problem in a dataset",
     "generate": "make a dataset from a photograph, a map, or nothing",
     "train": "teach a baseline, Seq2Seq or CMA, to imitate the expert",

@@ -12,6 +12,7 @@ MEASURE_NAMES = (*DOCUMENTED_MEASURES, "NDTW", "SDTW", "TOP_DOWN_MAP")
 TRAJECTORY_TYPES = ("Boundary", "LandmarkSet", "Road")
 SUCCESS_DISTANCES_M = {"DEFAULT": 10.0, "Boundary": 10.0, "LandmarkSet": 30.0, "Road": 10.0}
 ARRIVAL_RADII_M = {"DEFAULT": 10.0, "LandmarkSet": 3.0}
+MIN_ALTITUDE_M = 1.0  # altitude jitter takes no start below this
 
 # Upper bounds also keep out infinity and NaN.
 Metres = Annotated[float, Meta(gt=0, le=1e6)]

@@ -19,8 +19,13 @@ _SAFETY_CELLS = 2
 # A gap that holds no square this wide is a stray dark patch, and does not block.
 _GAP_MERC, _MIN_GAP_PX = 20.0, 5
 
+Gaps = dict[tuple[int, int], np.ndarray | None]
+"""What `Coverage.find_gaps` returns, by the column and row of the chunk."""
+
 
 class Coverage:
+    """The gaps in one scene's imagery, found on first need and then remembered."""
+
     def __init__(self, raster: Raster, placement: Placement) -> None:
         self._raster, self._placement = raster, placement
         cell_px = _CELL_MERC / placement.pixel_merc
@@ -28,7 +33,7 @@ class Coverage:
         self._cell_merc = cell_px * placement.pixel_merc
         self._gap_cells = math.ceil(max(_GAP_MERC / self._cell_merc, _MIN_GAP_PX / cell_px)) | 1
         self._row_step = math.ceil(cell_px / 2)  # at worst a quarter of a cell off, for a fraction of the reading
-        self._chunks: dict[tuple[int, int], np.ndarray | None] = {}
+        self._chunks: Gaps = {}
 
     def clearance_merc(self, x_merc: float, y_merc: float, reach_merc: float) -> float:
         """The distance to the nearest gap in the imagery, or `reach_merc` if none is nearer."""
@@ -37,14 +42,24 @@ class Coverage:
         reach, clearance_merc = reach_merc / self._cell_merc + _SAFETY_CELLS, reach_merc
         for chunk in itertools.product(_chunks_within(column, reach), _chunks_within(row, reach)):
             if chunk not in self._chunks:
-                self._chunks[chunk] = self._find_gaps(*chunk)
+                self._chunks[chunk] = self.find_gaps(*chunk)
             if (gaps := self._chunks[chunk]) is not None:
                 cells = _nearest(gaps, column - chunk[0] * _CHUNK_CELLS, row - chunk[1] * _CHUNK_CELLS)
                 clearance_merc = min(clearance_merc, (cells - _SAFETY_CELLS) * self._cell_merc)
         return clearance_merc
 
-    def _find_gaps(self, chunk_column: int, chunk_row: int) -> np.ndarray | None:
-        """The chunk's cells that block, as runs: rows of (row, first column, last column)."""
+    def use_known_gaps(self, gaps: Gaps) -> None:
+        """Take gaps that were found earlier in the same scene."""
+        self._chunks |= gaps
+
+    def all_chunks(self) -> list[tuple[int, int]]:
+        """The column and row of every chunk in the scene's box, row by row."""
+        west, south, east, north = self._placement.bounds_merc
+        columns, rows = (int(side / self._cell_merc) // _CHUNK_CELLS + 1 for side in (east - west, north - south))
+        return [(column, row) for row in range(rows) for column in range(columns)]
+
+    def find_gaps(self, chunk_column: int, chunk_row: int) -> np.ndarray | None:
+        """The chunk's cells that block, as runs: int16 (M, 3) of row, first column and last column. None if none do."""
         is_empty, counts = self._probe(chunk_column, chunk_row, halo=0)
         if not (is_empty & counts).any():
             return None

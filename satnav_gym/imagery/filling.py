@@ -1,8 +1,8 @@
-"""From the pieces that tiles lack to as few reads of their scenes as will do."""
+"""Planning the reads that fill the missing pieces of tiles, with as few reads as possible."""
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -12,51 +12,59 @@ from satnav_gym.imagery import tiles
 from satnav_gym.imagery.scene import Scene
 from satnav_gym.imagery.window import Window
 
-_MAX_READ_PX = 2048  # across; wider reads would leave other threads with nothing to do
+_MAX_READ_PX = 4096  # across; wider reads would leave other threads with nothing to do
 
 
-class Place(NamedTuple):
-    """Where a tile is."""
-
+class TilePosition(NamedTuple):
     scene: Scene
     level: int
     row: int
     column: int
 
+    @property
+    def window(self) -> Window:
+        """The pixels of its level that the tile holds."""
+        left, top = self.column * tiles.CORE_WIDTH - tiles.APRON_PX, self.row * tiles.CORE_HEIGHT - tiles.APRON_PX
+        return Window(left, top, left + tiles.TILE_WIDTH, top + tiles.TILE_HEIGHT)
 
-class _Part(NamedTuple):
-    left: int
-    right: int
-    out: np.ndarray
+
+_Part = tuple[int, int, np.ndarray]  # the level's first and end column, and where those pixels go
 
 
-def plan_reads(wanted: Iterable[tuple[Place, np.ndarray, np.ndarray]]) -> Iterator[Callable[[], None]]:
-    """Jobs that fill each tile's pieces into its pixels. A read costs by the row, so neighbours share one."""
-    bands: dict[tuple[Scene, int, int, int], list[_Part]] = defaultdict(list)
-    for (scene, level, row, column), pieces, pixels in wanted:
-        top, left = row * tiles.CORE_HEIGHT - tiles.APRON_PX, column * tiles.CORE_WIDTH - tiles.APRON_PX
-        for run in tiles.piece_windows(pieces, level):
-            part = _Part(left + run.left, left + run.right, pixels[run.top : run.bottom, run.left : run.right])
-            bands[scene, level, top + run.top, top + run.bottom].append(part)
+def plan_reads(
+    positions: list[TilePosition], pieces: np.ndarray, pixels: list[np.ndarray]
+) -> Iterator[Callable[[], None]]:
+    """Jobs that read each tile's `pieces` into its `pixels`.
 
-    for (scene, level, top, bottom), parts in bands.items():
-        groups: list[list[_Part]] = []
+    The cost of a read is mostly a fixed cost for each row. So pieces that lie side by side share one read, and so do
+    the two copies of a piece where tiles overlap.
+    """
+    bands: dict[tuple[Scene, int, int], list[_Part]] = defaultdict(list)
+    levels = np.array([position.level for position in positions], np.int64)
+    for index, left, top, right, bottom in tiles.piece_windows(pieces, levels).tolist():
+        scene, level, row, column = positions[index]
+        x, y = column * tiles.CORE_WIDTH - tiles.APRON_PX, row * tiles.CORE_HEIGHT - tiles.APRON_PX
+        bands[scene, level, y + top].append((x + left, x + right, pixels[index][top:bottom, left:right]))
+
+    for (scene, level, top), parts in bands.items():
         widest = math.inf if scene.raster.decodes_whole_rows else _MAX_READ_PX >> level
-        for part in sorted(parts, key=lambda part: part[:2]):
-            if groups and part.left <= groups[-1][-1].right and part.right - groups[-1][0].left <= widest:
-                groups[-1].append(part)
-            else:
-                groups.append([part])
-        for group in groups:
-            window = Window(group[0].left, top, max(part.right for part in group), bottom)
-            yield partial(_read, scene, level, window, group)
+        first, *others = sorted(parts, key=lambda part: part[:2])
+        group, right = [first], first[1]
+        for part in others:
+            if part[0] > right or (part[1] > right and part[1] - group[0][0] > widest):
+                yield partial(_read, scene, level, top, right, group)
+                group = []
+            group.append(part)
+            right = max(right, part[1])
+        yield partial(_read, scene, level, top, right, group)
 
 
-def _read(scene: Scene, level: int, window: Window, parts: list[_Part]) -> None:
+def _read(scene: Scene, level: int, top: int, right: int, parts: list[_Part]) -> None:
+    window = Window(parts[0][0], top, right, top + max(len(part[2]) for part in parts))
     if len(parts) == 1:
-        scene.read(level, window, parts[0].out)
+        scene.read(level, window, parts[0][2])
         return
     pixels = np.empty((*window.shape, 3), np.uint8)
     scene.read(level, window, pixels)
     for left, right, out in parts:
-        out[:] = pixels[:, left - window.left : right - window.left]
+        out[:] = pixels[: len(out), left - window.left : right - window.left]

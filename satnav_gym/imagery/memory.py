@@ -7,11 +7,11 @@ import sys
 
 import numpy as np
 
-_MADV_POPULATE_WRITE = 23  # Linux 5.14 and later
+POPULATE_READ, POPULATE_WRITE = 22, 23  # Linux 5.14 and later
 
 
-class Reserve:
-    """NumPy would ask for huge pages, which under a hypervisor take twice as long to touch for the first time."""
+class LazyArray:
+    """A uint8 array in ordinary pages. NumPy would ask for huge pages, which are slower to touch under a hypervisor."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         # Private, so that a forked child's writes stay its own.
@@ -19,9 +19,13 @@ class Reserve:
         self.array = np.ndarray(shape, np.uint8, self._memory)
 
     def commit(self, first: int, count: int) -> None:
-        """Fetch the pages of these items in one call, and not by a fault for each."""
-        if count and sys.platform == "linux":
-            start, end = first * self.array.strides[0], (first + count) * self.array.strides[0]
-            start -= start % mmap.PAGESIZE
-            with contextlib.suppress(OSError):
-                self._memory.madvise(_MADV_POPULATE_WRITE, start, end - start)
+        """Get the pages of these items from the system, before they are written."""
+        if count:
+            populate(self._memory, POPULATE_WRITE, first * self.array.strides[0], count * self.array.strides[0])
+
+
+def populate(memory: mmap.mmap, advice: int, start: int, size: int) -> None:
+    """Map a range's pages in one call, which is quicker than a page fault for each. It is only a hint."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            memory.madvise(advice, start - start % mmap.PAGESIZE, size + start % mmap.PAGESIZE)

@@ -5,9 +5,10 @@ import math
 import numpy as np
 from PIL import Image
 
+from satnav_gym.imagery.boxes import level_side
 from satnav_gym.imagery.grid import Grid
 from satnav_gym.imagery.placement import linearise
-from satnav_gym.imagery.scene import Scene, level_side
+from satnav_gym.imagery.scene import Scene
 from satnav_gym.imagery.window import Window
 
 BACKGROUND = (46, 50, 56)

@@ -59,6 +59,16 @@ class Raster:
             values = np.rint(np.nan_to_num((values - black) * (255 / (white - black))).clip(0, 255))
         out[:] = values
 
+    @cached_property
+    def is_read_by_row(self) -> bool:
+        """Whether a read costs mostly by the row, as it does for uncompressed strips."""
+        return isinstance(self._pixels, RasterFile) and self._pixels.strips is not None
+
+    def request(self, windows: list[Window]) -> None:
+        """Ask the system to start reading these windows from disk. It does nothing unless `is_read_by_row`."""
+        if isinstance(self._pixels, RasterFile) and self._pixels.strips:
+            self._pixels.strips.request([window.clamped(self.width, self.height) for window in windows])
+
     def read_has_data(self, window: Window) -> np.ndarray:
         """Which pixels of a window inside the raster are imagery, as bool of shape (rows, columns)."""
         return self._pixels.read_has_data(window)

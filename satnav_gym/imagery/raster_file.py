@@ -144,7 +144,7 @@ class RasterFile:
         if out is None:
             out = np.empty((*window.stepped_shape(row_step), len(bands)), self._stored_dtype)
         with self._unchanged(window):
-            if reader := self._unpacked or self._strips:
+            if reader := self._unpacked or self.strips:
                 reader.read(bands, window, out, row_step)
             else:
                 self._read_with_gdal("read", bands, window, row_step, out)
@@ -175,7 +175,7 @@ class RasterFile:
         self._watch.require_unchanged(files)
 
     @cached_property
-    def _strips(self) -> Strips | None:
+    def strips(self) -> Strips | None:
         return Strips.of(self.path) if self._is_uncompressed_tiff else None
 
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from satnav_gym._runtime.compiling import compiled, compiled_without_gil
+from satnav_gym.imagery import boxes
+from satnav_gym.imagery.boxes import level_side
 from satnav_gym.imagery.coverage import Coverage
 from satnav_gym.imagery.grid import Grid
 from satnav_gym.imagery.placement import Placement
@@ -10,7 +11,7 @@ from satnav_gym.imagery.raster import Raster
 from satnav_gym.imagery.source import SceneLike, as_source
 from satnav_gym.imagery.window import Window
 
-_READ_WIDTH_PX, _READ_HEIGHT_PX = 2048, 256  # bounds the memory that a coarse level takes to build
+_READ_WIDTH_PX = 4096  # bounds the memory that a coarse level takes to build
 
 
 class Scene:
@@ -38,6 +39,11 @@ class Scene:
         return self.raster.has_changed()
 
     @property
+    def is_slow_at_full_resolution(self) -> bool:
+        """Whether a read decodes or joins files, and does not only copy bytes."""
+        return self.raster.is_compressed or self.source.path.is_dir()
+
+    @property
     def grid(self) -> Grid:
         """The box round the scene, at about its resolution."""
         west, south, east, north = self.placement.bounds_merc
@@ -45,7 +51,7 @@ class Scene:
         return Grid(west, north, (east - west) / width, (north - south) / height, width, height)
 
     def read(self, level: int, window: Window, out: np.ndarray) -> None:
-        """Fill `out` with a window of one level. Edge pixels repeat past the raster."""
+        """Fill `out`, uint8 (rows, columns, 3), with a window of one level. Edge pixels repeat past the raster."""
         inside = window.clamped(level_side(self.raster.width, level), level_side(self.raster.height, level))
         # Where that part goes. For a window wholly outside, it is the nearest row or column.
         height, width = inside.shape
@@ -62,50 +68,14 @@ class Scene:
 
     def _read_boxes(self, level: int, window: Window, out: np.ndarray) -> None:
         source = Window(*(edge << level for edge in window)).clamped(self.raster.width, self.raster.height)
-        sums = np.zeros(out.shape, np.int64)
-        for part in source.split(_READ_WIDTH_PX, _READ_HEIGHT_PX):
-            pixels = np.empty((*part.shape, 3), np.uint8)
+        is_small = level <= boxes.MAX_SMALL_LEVEL
+        sums = np.zeros(0 if is_small else out.shape, np.int64)
+        for part in source.split(_READ_WIDTH_PX, boxes.MAX_ROWS):
+            pixels, top, left = np.empty((*part.shape, 3), np.uint8), part.top - source.top, part.left - source.left
             self.raster.read_rgb(part, pixels)
-            _add_to_boxes(pixels, part.left - source.left, part.top - source.top, level, sums)
-        _average_boxes(sums, *source.shape, level, out)
-
-
-@compiled
-def level_side(side_px: int, level: int) -> int:
-    return ((side_px - 1) >> level) + 1
-
-
-@compiled_without_gil
-def _add_to_boxes(pixels: np.ndarray, left: int, top: int, level: int, sums: np.ndarray) -> None:
-    """Rows are summed first, because that loop runs on vector instructions."""
-    height, width, _ = pixels.shape
-    rows, box = pixels.reshape(height, width * 3), 1 << level
-    column_sums = np.empty(width * 3, np.uint16)  # holds _READ_HEIGHT_PX rows
-    for first_row in range(0, height, box):
-        column_sums[:] = 0
-        for row in rows[first_row : first_row + box]:
-            for i in range(width * 3):
-                column_sums[i] += row[i]
-        boxes = sums[(top + first_row) >> level, left >> level :]
-        for i in range(level_side(width, level)):
-            red = green = blue = 0
-            for column in range(np.uint64(i * box), np.uint64(min((i + 1) * box, width))):
-                at = column * np.uint64(3)
-                red += column_sums[at]
-                green += column_sums[at + np.uint64(1)]
-                blue += column_sums[at + np.uint64(2)]
-            boxes[i, 0] += red
-            boxes[i, 1] += green
-            boxes[i, 2] += blue
-
-
-@compiled_without_gil
-def _average_boxes(sums: np.ndarray, height: int, width: int, level: int, out: np.ndarray) -> None:
-    """The mean, rounded half up. A box that overhangs the raster averages the pixels that it has."""
-    box = 1 << level
-    for row in range(sums.shape[0]):
-        for column in range(sums.shape[1]):
-            count = min(box, height - row * box) * min(box, width - column * box)
-            for channel in range(3):
-                total = sums[row, column, channel] + count // 2
-                out[row, column, channel] = total >> 2 * level if count == box * box else total // count
+            if is_small:
+                boxes.average_small_boxes(pixels, level, out, top >> level, left >> level)
+            else:
+                boxes.add_to_large_boxes(pixels, level, sums, top, left)
+        if not is_small:
+            out[:] = boxes.average_large_boxes(sums, *source.shape, level)

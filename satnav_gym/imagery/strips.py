@@ -18,6 +18,7 @@ from satnav_gym.imagery.window import Window
 
 _PLAIN_COLOURS = (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.PALETTE)
 _pread = types.ExternalFunction("pread", types.intp(types.int32, types.intp, types.intp, types.int64))
+_fadvise = types.ExternalFunction("posix_fadvise", types.int32(types.int32, types.int64, types.int64, types.int32))
 
 
 class Strips:
@@ -61,6 +62,13 @@ class Strips:
             if not is_direct:
                 _copy_samples(values.astype(out.dtype, copy=False), np.array(samples), part)
 
+    def request(self, windows: list[Window]) -> None:
+        """Ask the system to start reading these windows from disk, if they are not in its file cache."""
+        with self._path.open("rb", buffering=0) as file:
+            for window in windows:
+                for offsets in self._row_offsets[:, window.top : window.bottom] + window.left * self._pixel_bytes:
+                    _request_if_on_disk(file.fileno(), offsets, window.shape[1] * self._pixel_bytes)
+
     def _read_rows(self, offsets: np.ndarray, out: np.ndarray) -> None:
         assert len(offsets) == len(out)
         try:
@@ -81,8 +89,13 @@ def _request_if_on_disk(descriptor: int, offsets: np.ndarray, row_bytes: int) ->
     try:
         os.preadv(descriptor, [bytearray(row_bytes)], offsets[len(offsets) // 2], os.RWF_NOWAIT)
     except OSError:  # the row is not cached, or the file system cannot tell
-        for offset in offsets.tolist():
-            os.posix_fadvise(descriptor, offset, row_bytes, os.POSIX_FADV_WILLNEED)
+        _advise_rows(descriptor, offsets, row_bytes, os.POSIX_FADV_WILLNEED)
+
+
+@compiled_without_gil
+def _advise_rows(descriptor: int, offsets: np.ndarray, row_bytes: int, advice: int) -> None:
+    for offset in offsets:
+        _fadvise(np.int32(descriptor), offset, row_bytes, np.int32(advice))
 
 
 @compiled_without_gil

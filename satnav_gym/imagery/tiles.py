@@ -1,16 +1,13 @@
-"""How a scene's pyramid is cut into tiles, and a tile into the pieces that are filled.
+"""How a scene's pyramid is cut into tiles, and each tile into pieces, which are the unit of reading.
 
 Tiles overlap, so that any patch up to `APRON_PX` wide lies whole in one of them: the tile in column `c`
 holds the level's columns from `c * CORE_WIDTH - APRON_PX` up to `(c + 1) * CORE_WIDTH`, and likewise for rows.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from satnav_gym._runtime.compiling import compiled
-from satnav_gym.imagery.scene import level_side
-from satnav_gym.imagery.window import Window
+from satnav_gym.imagery.boxes import level_side
 
 # Wider than high, since a read costs by the row. Much wider, and a block's offsets would outgrow 16 bits.
 CORE_WIDTH, CORE_HEIGHT = 384, 256
@@ -48,13 +45,27 @@ def whole_piece_row(level: int) -> int:
     return piece_bits(0, (TILE_WIDTH - 1) >> piece_shift(level))
 
 
-def piece_windows(pieces: np.ndarray, level: int) -> Iterator[Window]:
-    """The tile's pixels that a set of pieces covers, as one window for each run of neighbours in a row."""
-    side = 1 << piece_shift(level)
-    for row, bits in enumerate(pieces.tolist()):
-        while bits:
-            lowest = bits & -bits
-            carried = bits + lowest  # clears the lowest run, and sets the bit after it
-            first, end = lowest.bit_length() - 1, (carried & -carried).bit_length() - 1
-            yield Window(first * side, row * side, min(end * side, TILE_WIDTH), min((row + 1) * side, TILE_HEIGHT))
-            bits &= carried
+@compiled
+def piece_windows(pieces: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """The pixels that each tile's set of pieces covers, as one window for each run of neighbours in a row.
+
+    Returns:
+        int64 (M, 5): the tile's index in `pieces`, and the window's left, top, right and bottom within the tile.
+    """
+    windows, count = np.empty((64, 5), np.int64), 0
+    for index in range(len(pieces)):
+        side = 1 << piece_shift(levels[index])
+        for row in range(MAX_PIECE_ROWS):
+            bits, column = pieces[index, row], 0
+            while bits >> column:
+                first = column
+                while bits >> column & 1:
+                    column += 1
+                if column > first:
+                    if count == len(windows):
+                        windows = np.concatenate((windows, windows))
+                    window, count = windows[count], count + 1
+                    window[0], window[1], window[2] = index, first * side, row * side
+                    window[3], window[4] = min(column * side, TILE_WIDTH), min((row + 1) * side, TILE_HEIGHT)
+                column += 1
+    return windows[:count]

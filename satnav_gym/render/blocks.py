@@ -80,23 +80,36 @@ def locate(view: View, pattern: np.ndarray, scene: Record, width: int, height: i
 
 
 @compiled
-def wanted_pieces(agents: np.ndarray, blocks: np.ndarray, num_tiles: int) -> tuple[np.ndarray, np.ndarray]:
-    """The tiles for which blocks are waiting, and the pieces of each that those blocks need."""
-    index_of, count = np.zeros(num_tiles, np.int32), 0  # from one, so that zero means not yet seen
-    for agent in agents:
-        for block in blocks[agent]:
-            if block.tile != DRAWN and not index_of[block.tile]:
-                count += 1
-                index_of[block.tile] = count
-    wanted, pieces = np.zeros(count, np.int64), np.zeros((count, tiles.MAX_PIECE_ROWS), np.int64)
-    for agent in agents:
+def waiting_blocks(agents: np.ndarray, blocks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The blocks of these agents that are not drawn yet, and where each agent's begin in them, with the end last."""
+    starts = np.zeros(len(agents) + 1, np.int64)
+    waiting = np.empty(len(agents) * blocks.shape[1], blocks.dtype)
+    for index, agent in enumerate(agents):
+        count = starts[index]
         for block in blocks[agent]:
             if block.tile != DRAWN:
-                index = index_of[block.tile] - 1
-                wanted[index] = block.tile
-                for row in range(block.top, block.bottom + 1):
-                    pieces[index, row] |= tiles.piece_bits(block.left, block.right)
-    return wanted, pieces
+                waiting[count] = block
+                count += 1
+        starts[index + 1] = count
+    return waiting[: starts[-1]], starts
+
+
+@compiled
+def wanted_pieces(blocks: np.ndarray, index_of: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The tiles that these blocks need, in the order of their first blocks, and the pieces of each.
+
+    `index_of` is scratch space, with an element for every tile of the pool. What it holds does not matter.
+    """
+    wanted, count = np.empty(len(blocks), np.int64), 0
+    for block in blocks:
+        if not (0 <= index_of[block.tile] < count and wanted[index_of[block.tile]] == block.tile):
+            index_of[block.tile], wanted[count] = count, block.tile
+            count += 1
+    pieces = np.zeros((count, tiles.MAX_PIECE_ROWS), np.int64)
+    for block in blocks:
+        for row in range(block.top, block.bottom + 1):
+            pieces[index_of[block.tile], row] |= tiles.piece_bits(block.left, block.right)
+    return wanted[:count], pieces
 
 
 @compiled_no_alloc

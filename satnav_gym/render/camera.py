@@ -10,6 +10,7 @@ from satnav_gym._runtime.compiling import Record, compiled
 from satnav_gym.config.schema import RgbSensor
 from satnav_gym.errors import LifecycleError
 from satnav_gym.imagery.placement import PLACEMENT, linearise
+from satnav_gym.imagery.scene import Scene
 
 SCENE = np.dtype(
     [("placement", PLACEMENT), ("width", "i8"), ("height", "i8"), ("first_tile", "i8"), ("has_gaps", "i8")]
@@ -17,7 +18,15 @@ SCENE = np.dtype(
 """What compiled code knows of a scene: its place, its size, its tiles, and whether its box holds any gap."""
 
 
+def scene_record(scene: Scene, first_tile: int) -> np.ndarray:
+    """An array of one `SCENE`."""
+    size = (scene.raster.width, scene.raster.height)
+    return np.array([(scene.placement.record.item(), *size, first_tile, scene.coverage is not None)], SCENE)
+
+
 class Camera(NamedTuple):
+    """A frame's size in pixels, and its field of view."""
+
     width: int
     height: int
     ground_per_altitude: float
@@ -62,7 +71,7 @@ def is_inside(box: Record, x_merc: float, y_merc: float, margin_merc: float) -> 
 @compiled
 def require_placed(scene: Record) -> None:
     if not scene.width:
-        raise LifecycleError("the agent has no place in a scene; call reset(), or set_agent_state() on a simulator")
+        raise LifecycleError("no scene is loaded; call reset(), or set_agent_state() on a simulator")
 
 
 @compiled

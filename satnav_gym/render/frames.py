@@ -4,15 +4,15 @@ import numpy as np
 
 from satnav_gym._runtime.compiling import Record, compiled_no_alloc, compiled_without_gil, to_int64
 from satnav_gym._runtime.threads import fetch_add
-from satnav_gym.imagery.pool import ABSENT
-from satnav_gym.imagery.tiles import TILE_BYTES, TILE_ROW_BYTES, piece_bits
+from satnav_gym.imagery.slots import MAPPED
+from satnav_gym.imagery.tiles import TILE_ROW_BYTES, piece_bits
 from satnav_gym.render import kernel
 from satnav_gym.render.blocks import DRAWN, PATTERN_SHAPE, lay_pattern, locate
 from satnav_gym.render.camera import view_from
 from satnav_gym.render.kernel import BLOCK_PX, PLAN_BYTES, PLANNED_ROWS, ROW_BYTES
 
 FINISHED, WAITING, TAKEN = range(3)
-"""A tally counts frames finished and blocks left waiting, and then flags each frame that a thread has taken."""
+"""Indices into `tally`: the frames finished, the blocks left waiting, and then a flag for each frame that is taken."""
 
 _SPINS = 50_000
 _PREFETCH_BLOCKS = 2
@@ -31,7 +31,6 @@ def draw_frames(
     blocks: np.ndarray,
     directory: np.ndarray,
     slots: np.ndarray,
-    pixels: np.ndarray,
     clock: int,
     frames: np.ndarray,
     tally: np.ndarray,
@@ -55,7 +54,7 @@ def draw_frames(
         lay_pattern(view, pattern)
         if is_first_pass:
             locate(view, pattern, scenes[agent], width, height, blocks[agent])
-        waiting += _draw_frame(pattern, scratch, blocks[agent], directory, slots, pixels, clock, frames[agent])
+        waiting += _draw_frame(pattern, scratch, blocks[agent], directory, slots, clock, frames[agent])
         finished += 1
     fetch_add(tally, WAITING, waiting)
     fetch_add(tally, FINISHED, finished)
@@ -73,12 +72,11 @@ def _draw_frame(
     blocks: np.ndarray,
     directory: np.ndarray,
     slots: np.ndarray,
-    pixels: np.ndarray,
     clock: int,
     frame: np.ndarray,
 ) -> int:
     height, width, _ = frame.shape
-    pool, out = _address(pixels), _address(frame)
+    out = _address(frame)
     plan = (_address(scratch) + _CACHE_LINE_BYTES - 1) & -_CACHE_LINE_BYTES  # so that no store straddles two lines
     waiting, index = 0, -1
     for top in range(0, height, BLOCK_PX):
@@ -88,19 +86,19 @@ def _draw_frame(
             block = blocks[index]
             if block.tile == DRAWN:
                 continue
-            slot = directory[block.tile]
-            if slot == ABSENT or not _is_filled(block, slots[slot]):
+            address, slot = directory[block.tile].address, directory[block.tile].slot
+            if not address or (slot != MAPPED and not _is_filled(block, slots[slot])):
                 waiting += 1
                 continue
-            if slots[slot].last_used != clock:  # threads that only read a slot do not slow each other
+            if slot != MAPPED and slots[slot].last_used != clock:  # threads that only read do not slow each other
                 slots[slot].last_used = clock
             block.tile = DRAWN
 
             _plan_block(_address(pattern), to_int64(block.shift_x), to_int64(block.shift_y), plan)
-            source, at = pool + slot * TILE_BYTES + block.corner, out + (top * width + left) * 3
+            source, at = address + block.corner, out + (top * width + left) * 3
             if left + BLOCK_PX <= width:
                 coming = blocks[min(index + _PREFETCH_BLOCKS, len(blocks) - 1)]
-                coming_source = pool + directory[coming.tile] * TILE_BYTES + coming.corner
+                coming_source = directory[coming.tile].address + coming.corner
                 _draw_block(source, plan, at, width * 3, rows, coming_source)
             else:
                 _draw_narrow_block(source, plan, at, width * 3, rows, (width - left) * 3)

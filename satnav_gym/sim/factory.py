@@ -1,6 +1,7 @@
 """The backend that a config asks for."""
 
 import os
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from satnav_gym.config import Config, load_config
 from satnav_gym.config.targets import build_target
 from satnav_gym.episodes.scene_files import SceneFolder
 from satnav_gym.errors import ConfigError
+from satnav_gym.render.hint import prepare_command
 from satnav_gym.sim.backend import Backend
 from satnav_gym.sim.external import ExternalBackend, import_simulator_class
 from satnav_gym.sim.satsim import SatSim
@@ -22,7 +24,7 @@ def make_backend(
         arguments = (config.simulator, folder, num_agents, num_threads)
         backend = build_target("SIMULATOR.BACKEND", config.simulator.backend, *arguments)
         if isinstance(backend, SatSim):
-            backend.scene_folder = SceneFolder(scenes_dir, config.dataset.scenes)
+            _give_dataset(backend, config, scenes_dir)
         return _checked(backend, num_agents)
     if config.simulator.class_path:
         kind, sensor = import_simulator_class(config.simulator.class_path), config.simulator.rgb_sensor
@@ -37,8 +39,13 @@ def make_satsim(
     if scenes_dir is None and not any(scene.path for scene in config.dataset.scenes.values()):
         raise ConfigError("DATASET.SCENES_DIR must name the folder that holds the scenes of your episodes")
     simulator = SatSim(config.simulator, scenes_dir, num_agents, num_threads)
-    simulator.scene_folder = SceneFolder(scenes_dir, config.dataset.scenes)
+    _give_dataset(simulator, config, scenes_dir)
     return simulator
+
+
+def _give_dataset(simulator: SatSim, config: Config, scenes_dir: str | os.PathLike[str] | None) -> None:
+    simulator.scene_folder = SceneFolder(scenes_dir, config.dataset.scenes)
+    simulator.suggest_when_slow(partial(prepare_command, config, scenes_dir))
 
 
 def _checked(backend: Any, num_agents: int) -> Backend:

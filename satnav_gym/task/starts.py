@@ -6,7 +6,7 @@ import numpy as np
 
 from satnav_gym import geo
 from satnav_gym._runtime.compiling import compiled
-from satnav_gym.config.schema import Start, radius_for
+from satnav_gym.config.schema import MIN_ALTITUDE_M, Start, radius_for
 from satnav_gym.episodes import VLNEpisode
 from satnav_gym.errors import NotNavigableError
 from satnav_gym.task.episode_setup import EpisodeSetup
@@ -14,7 +14,6 @@ from satnav_gym.task.route import ARC, point_at, with_arc_lengths
 from satnav_gym.task.task import VLNTask
 
 _ATTEMPTS = 20
-_MIN_ALTITUDE_M = 1.0
 _NO_VARIATION = Start()
 
 
@@ -50,7 +49,7 @@ def _vary(setup: EpisodeSetup, settings: Start, keep_m: float, generator: np.ran
     if settings.position_jitter:  # uniform over the disc
         pose[:2] = geo.travel(pose[0], pose[1], 360 * direction, settings.position_jitter * math.sqrt(area))
     pose[3] = geo.wrap_heading(pose[3] + (2 * turn - 1) * settings.heading_jitter)
-    lowest_m = max(-settings.altitude_jitter, min(_MIN_ALTITUDE_M - pose[2], 0))
+    lowest_m = max(-settings.altitude_jitter, min(MIN_ALTITUDE_M - pose[2], 0))
     climb_m = lowest_m + climb * (settings.altitude_jitter - lowest_m)
     for positions in (pose, route, goal, origin):
         positions[..., 2] += climb_m

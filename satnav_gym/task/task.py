@@ -12,6 +12,7 @@ from satnav_gym.errors import ActionError, EpisodeError, LifecycleError, NotNavi
 from satnav_gym.sim.agent_view import AgentView
 from satnav_gym.sim.backend import Backend
 from satnav_gym.sim.external import ExternalBackend
+from satnav_gym.sim.satsim import SatSim
 from satnav_gym.sim.simulator import AgentState, Simulator
 from satnav_gym.task import ndtw, stepping
 from satnav_gym.task.batch_state import BatchState, read_only
@@ -97,6 +98,8 @@ class VLNTask:
             raise NotNavigableError(f"episode {episode.episode_key} cannot start: {error}") from None
         self.setups[agent], pose = setup, backend.poses[agent]
         self._views[agent].note_placed(episode.scene_id)
+        if isinstance(backend, SatSim):
+            backend.expect_route(agent, setup.route)
         self._routes = _with_room(self._routes, len(setup.route) + 1)
         route, anchors = self._routes[agent], self._anchors[agent]
         agents, starts, ends, length_m = stepping.prepare(

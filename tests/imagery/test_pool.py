@@ -55,7 +55,7 @@ def test_neither_cache_size_nor_order_nor_threads_change_a_byte(world, profile):
         simulator = satsim(world.folder, 96, agents=batch, threads=threads, cache_mb=cache_mb)
         for indices in np.reshape(order, (-1, batch)):
             assert np.array_equal(shoot(simulator, [poses[i] for i in indices]), expected[indices])
-        assert pool_of(simulator).pixels.nbytes <= cache_mb * 2**20
+        assert pool_of(simulator).slots.pixels.nbytes <= cache_mb * 2**20
         simulator.close()
 
     check()
@@ -73,7 +73,7 @@ def test_envs_in_different_threads_share_one_small_pool(world, closing):
 
 def in_child(simulator, folder, poses, queue):
     simulator = simulator or satsim(folder, 96, agents=len(poses), threads=2)
-    queue.put((shoot(simulator, poses), pool_of(simulator).pixels.nbytes))
+    queue.put((shoot(simulator, poses), pool_of(simulator).slots.pixels.nbytes))
 
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded.*:DeprecationWarning")
@@ -103,10 +103,10 @@ def test_the_largest_budget_wins_and_the_last_close_frees_everything(world):
     small, large = satsim(world.folder, cache_mb=2), satsim(world.folder, cache_mb=20)
     expected, pool = shoot(small, pose), weakref.ref(pool_of(small))
     assert pool() is pool_of(large)
-    assert 19 * 2**20 < pool().pixels.nbytes <= 20 * 2**20
+    assert 19 * 2**20 < pool().slots.pixels.nbytes <= 20 * 2**20
     large.close()
     assert np.array_equal(shoot(small, pose), expected)
-    assert pool().pixels.nbytes <= 2 * 2**20
+    assert pool().slots.pixels.nbytes <= 2 * 2**20
     small.close()
     assert pool() is None
     assert str(path) not in [file.path for file in psutil.Process().open_files()]

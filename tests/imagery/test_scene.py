@@ -14,11 +14,11 @@ def read(scene, level, window):
     return out
 
 
-@pytest.mark.parametrize("level", [0, 1, 3, 6, 9, 12])
+@pytest.mark.parametrize("level", [0, 1, 2, 3, 4, 5, 9, 13])
 def test_a_level_is_the_rounded_mean_of_boxes_and_its_edges_repeat(world, level):
-    pixels, box = noise(601, 2203), 2**level
+    pixels, box = noise(601, 4303), 2**level
     pixels[:300] = 255  # the largest sums
-    rows, columns = np.arange(0, 601, box), np.arange(0, 2203, box)
+    rows, columns = np.arange(0, 601, box), np.arange(0, 4303, box)
     sums, counts = (
         np.add.reduceat(np.add.reduceat(array, rows, 0), columns, 1)
         for array in (pixels.astype(int), np.ones(pixels.shape))

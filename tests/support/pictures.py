@@ -15,9 +15,9 @@ from satnav_gym.sim.satsim import SatSim
 from tests.support.world import MERCATOR, write_raster
 
 
-def satsim(folder, width=64, height=None, agents=1, threads=1, hfov=90, cache_mb=None):
+def satsim(folder, width=64, height=None, agents=1, threads=1, hfov=90, cache_mb=None, prepared_dir=None):
     sensor = {"WIDTH": width, "HEIGHT": height or width, "HFOV": hfov}
-    config = read_config({"SIMULATOR": {"RGB_SENSOR": sensor, "CACHE_MB": cache_mb}})
+    config = read_config({"SIMULATOR": {"RGB_SENSOR": sensor, "CACHE_MB": cache_mb, "PREPARED_DIR": prepared_dir}})
     return SatSim(config.simulator, folder, agents, threads)
 
 

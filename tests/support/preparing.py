@@ -1,0 +1,22 @@
+"""Preparing the scenes of a test's `World`."""
+
+from satnav_gym.config import read_config
+from satnav_gym.sim import preparation
+
+SIZE = 48  # a 100 m view of 0.5 m pixels, so level 2
+
+
+def prepare(world, size=SIZE, scenes=("town",), altitudes=(50,), workers=1, full_resolution=None, **keys):
+    """Returns how many files were written."""
+    episodes = [
+        world.episode(scene_id=scene, altitude_m=altitude, episode_id=altitude)
+        for scene in scenes
+        for altitude in altitudes
+    ]
+    sides = {f"SIMULATOR.RGB_SENSOR.{side}": size for side in ("WIDTH", "HEIGHT")}
+    plan = preparation.make_plan(read_config(world.config(episodes), sides | keys), full_resolution=full_resolution)
+    with preparation.locked(plan, print):
+        levels = preparation.unfinished_levels(plan, lambda *_: None)
+        preparation.write(plan, levels, workers, lambda *_: None)
+    assert not plan.errors and not plan.missing
+    return len(levels)
