@@ -34,12 +34,32 @@ def episode_key(split: str | None, scene_id: str, episode_id: str) -> str:
     return f"{split}::{scene_id}::{episode_id}"
 
 
+def parse_episode_key(key: str) -> tuple[str, str, str]:
+    """The split, the scene's name and the episode's id in a key.
+
+    >>> parse_episode_key("val_seen::Amsterdam-1::90")
+    ('val_seen', 'Amsterdam-1', '90')
+    """
+    split, _, rest = key.partition("::")
+    scene_id, _, episode_id = rest.partition("::")
+    return split, scene_id, episode_id
+
+
 def decode_positions(raw: msgspec.Raw) -> list[Position]:
     return msgspec.json.decode(raw, type=list[Position], strict=False)
 
 
 @dataclass(slots=True)
 class Instruction:
+    """What the agent is told to do.
+
+    Attributes:
+        instruction_text: The text.
+        instruction_type: The style of wording, if the file gives one.
+        difficulty_level: A number or a word, if the file gives one.
+        extras: The instruction's other fields in the file.
+    """
+
     instruction_text: str
     instruction_type: str | None = None
     difficulty_level: int | str | None = None
@@ -48,6 +68,13 @@ class Instruction:
 
 @dataclass(slots=True)
 class Goal:
+    """Where the agent should stop.
+
+    Attributes:
+        position: `[lon, lat, alt]`, in WGS84 degrees and metres.
+        extras: The goal's other fields in the file.
+    """
+
     position: Position
     extras: dict[str, Any] = field(default_factory=dict)
 
@@ -72,7 +99,7 @@ class _Positions:
         setattr(episode, self._stored, [] if is_absent else positions)
 
 
-class Unread(Protocol):
+class CheckedJson(Protocol):
     """An episode's JSON, which has passed every check."""
 
     text_bytes: int
@@ -106,7 +133,28 @@ class _Deferred:
 
 @dataclass
 class VLNEpisode:
-    """Attributes bear the names that they have in an episode file. Unknown fields are in `extras`."""
+    """One navigation task. Its attributes have the names that they have in an episode file.
+
+    A position is `[lon, lat, alt]`, in WGS84 degrees and metres above the ground.
+
+    Attributes:
+        episode_id: Unique within a scene and a split.
+        scene_id: The scene's name, without folders or a TIFF suffix.
+        start_position: Where the agent starts.
+        start_rotation: Its first heading, in degrees clockwise from north.
+        goals: Where it should stop. Only the first counts.
+        instruction: What it is told.
+        reference_path: The positions along the intended route. It may be empty.
+        waypoints: Further positions that the file gives. The task does not use them.
+        trajectory_id: Shared by episodes that are different wordings of one route.
+        trajectory_type: `Boundary`, `LandmarkSet`, `Road` or a name of your own. It picks the success radius.
+        trajectory_subtype: A finer label, such as `loop`.
+        aux_info: Free-form notes from the file.
+        extras: The episode's other fields in the file.
+        split: The split that it was loaded as.
+        scene_path: The scene's file or folder on this machine, or None if no place is known.
+        index_in_file: Its position in the file, or -1 if it came from none.
+    """
 
     episode_id: str
     scene_id: str
@@ -126,11 +174,11 @@ class VLNEpisode:
     index_in_file: int = field(default=-1, compare=False)
     # Optional fields that the file spelled out as empty or null, so that they are written back.
     _blanks: dict[str, Any] | None = field(default=None, repr=False, compare=False)
-    _unread = cast(Unread | None, None)
+    _unread = cast(CheckedJson | None, None)
 
     @classmethod
     def deferred(
-        cls, episode_id: str, scene_id: str, start_position: Position, index_in_file: int, unread: Unread
+        cls, episode_id: str, scene_id: str, start_position: Position, index_in_file: int, unread: CheckedJson
     ) -> "VLNEpisode":
         """The other fields are parsed on first use: building them all would double a large file's time and memory."""
         episode = object.__new__(cls)
@@ -148,17 +196,17 @@ class VLNEpisode:
 
     def route(self) -> list[Position]:
         """The reference path or, if that has under two points, the straight line from start to goal."""
-        stored = self._reference_path  # type: ignore[attr-defined]  # flying must not grow the episode
+        stored = self._reference_path  # type: ignore[attr-defined]  # decoded afresh, to save memory
         path = decode_positions(stored) if isinstance(stored, msgspec.Raw) else stored
         return path if len(path) >= 2 else [self.start_position, self.goals[0].position]
 
     def instruction_bytes(self) -> int:
-        """The length in UTF-8 of the instruction. Asking parses nothing."""
+        """The length of the instruction in UTF-8, found without parsing the episode."""
         unread = self._unread
         return unread.text_bytes if unread else len(self.instruction.instruction_text.encode())
 
     def non_ascii_characters(self) -> str:
-        """Those of the instruction, with repeats. Asking does not grow the episode."""
+        """The instruction's characters that are not ASCII, with repeats, found without parsing the episode."""
         unread = self._unread
         if unread and unread.is_ascii:
             return ""
@@ -166,7 +214,7 @@ class VLNEpisode:
         return text.encode().translate(None, _ASCII).decode()
 
     def fingerprint_bytes(self) -> bytes:
-        """All that a flight depends on, for fingerprints."""
+        """Everything in the episode that a result can depend on, as bytes to hash."""
         start = (*map(float, self.start_position), float(self.start_rotation))
         identity = (self.episode_key, self.trajectory_id, self.trajectory_type, self.instruction.instruction_text)
         return (
@@ -176,7 +224,14 @@ class VLNEpisode:
         )
 
     def to_dict(self, include_runtime: bool = False) -> dict[str, Any]:
-        """The episode as a file holds it. Only `include_runtime` adds the split, key and local path."""
+        """The episode as a file holds it, unknown fields included.
+
+        Args:
+            include_runtime: Also give `split`, `episode_key`, and `scene_path`, which is a path on this machine.
+
+        Returns:
+            A new dict of JSON values.
+        """
         data = (self._blanks or {}) | _as_dict(self)
         data["goals"] = [_as_dict(goal) for goal in self.goals]
         data["instruction"] = _as_dict(self.instruction)

@@ -1,9 +1,9 @@
 """Reading a `.json` or `.json.gz` episode file."""
 
-import codecs
 import gc
 import gzip
 import json
+import re
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -15,13 +15,15 @@ import msgspec
 from msgspec import Raw
 
 from satnav_gym.episodes.episode import VLNEpisode
-from satnav_gym.episodes.skimming import Skimmer
+from satnav_gym.episodes.lazy_reading import LazyEpisodeReader
 from satnav_gym.errors import EpisodeError, MissingFileError
 
 MAX_FILE_BYTES = 2**33  # over ten times the benchmark's train split, even if that is indented
 MAX_GZIP_RATIO = 500
 _RATIO_APPLIES_FROM_BYTES = 2**26
 _CHUNK_BYTES = 2**18
+_EPISODE_ID = re.compile(rb'"episode_id"\s*:\s*"?([^",}\r\n]{1,80})')
+_KEY, _KEY_SEARCH_BYTES = re.compile(rb'"(\w{1,80})"\s*:'), 2**16
 
 # A list is split in the pass that finds its end, since a pass over the episodes is a quarter of the whole load.
 _TopLevel = dict[str, list[Raw] | dict[str, Raw] | str | int | float | bool | None]
@@ -34,7 +36,7 @@ def read_episode_file(
     if not path.is_file():
         raise MissingFileError(f"{path}: no such episode file")
     try:
-        top_level = _top_level(_read_bytes(path))
+        top_level = _top_level(_as_utf8(_read_bytes(path)))
         if "episodes" not in top_level:
             raise EpisodeError('the file has no "episodes" list')
         if not isinstance(items := top_level.pop("episodes"), list):
@@ -49,7 +51,7 @@ def read_episode_file(
     except RecursionError:
         raise EpisodeError(f"{path}: lists or objects nest about a thousand deep; is it an episode file?") from None
     except (msgspec.DecodeError, ValueError) as error:
-        raise EpisodeError(f"{path}: not valid UTF-8 JSON: {error}") from None
+        raise EpisodeError(f"{path}: not valid UTF-8 JSON: {error}; save the file as UTF-8") from None
     except (OSError, EOFError, zlib.error) as error:
         raise EpisodeError(f"{path}: cannot be read: {error}") from None
 
@@ -62,7 +64,7 @@ def _decode_metadata(key: str, value: Any) -> Any:
 
 
 def _read_bytes(path: Path) -> bytes | bytearray:
-    """The episodes go on to share this one copy."""
+    """The file's contents, unpacked. The episodes keep referring to these bytes, so they are never copied."""
     _check_size(path.stat().st_size)
     if path.suffix.lower() != ".gz":
         return path.read_bytes()
@@ -72,7 +74,7 @@ def _read_bytes(path: Path) -> bytes | bytearray:
             data += chunk
             _check_size(len(data))
             if len(data) > max(_RATIO_APPLIES_FROM_BYTES, MAX_GZIP_RATIO * packed.tell()):
-                raise EpisodeError(f"the file unpacks to more than {MAX_GZIP_RATIO} times its size, as no episodes do")
+                raise EpisodeError(f"the file unpacks to more than {MAX_GZIP_RATIO} times its size; is it damaged?")
     return data
 
 
@@ -81,40 +83,42 @@ def _check_size(size: int) -> None:
         raise EpisodeError(f"the file holds more than {MAX_FILE_BYTES >> 30} GiB of JSON; split it")
 
 
-def _top_level(data: bytes | bytearray) -> dict[str, Any]:
-    try:
-        return _split(memoryview(data)[3 * data.startswith(codecs.BOM_UTF8) :])
-    except msgspec.ValidationError:
-        raise
-    except msgspec.DecodeError:
-        # The slower standard parser takes UTF-16, and gives the line of a syntax error. It also takes Python's NaN
-        # and Infinity, which go on as a number too large, and lone surrogates. Both are then refused by field.
-        document = json.loads(data, parse_constant=lambda _: Raw(b"1e999"))
-    try:
-        return _split(msgspec.json.encode(document))
-    except UnicodeEncodeError:
-        return _split(msgspec.json.encode(_with_raw_strings(document)))
+def _as_utf8(data: bytes | bytearray) -> bytes | memoryview:
+    """Windows programs add a byte-order mark, and PowerShell writes UTF-16. A UTF-8 file is not copied."""
+    encoding = json.detect_encoding(data)
+    if encoding.startswith("utf-8"):
+        return memoryview(data)[len("".encode(encoding)) :]
+    return data.decode(encoding).encode()
 
 
-def _split(data: bytes | memoryview) -> dict[str, Any]:
+def _top_level(text: bytes | memoryview) -> dict[str, Any]:
     try:
-        return msgspec.json.decode(data, type=_TopLevel)
+        return msgspec.json.decode(text, type=_TopLevel)
     except msgspec.ValidationError:  # a number that is too large is for `_decode_metadata` to name
-        return msgspec.json.decode(data, type=dict[str, Raw])
+        return msgspec.json.decode(text, type=dict[str, Raw])
+    except msgspec.DecodeError as error:
+        raise EpisodeError(_explain_syntax_error(bytes(text), str(error))) from None
 
 
-def _with_raw_strings(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _with_raw_strings(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return list(map(_with_raw_strings, value))
-    if isinstance(value, str) and not value.isascii():
-        return Raw(json.dumps(value, ensure_ascii=False).encode(errors="surrogatepass"))
-    return value
+def _explain_syntax_error(text: bytes, message: str) -> str:
+    """The decoder gives only a byte offset. This adds the line, the field and the episode."""
+    if not (found := re.search(r" \(byte (\d+)\)", message)):
+        return f"not valid JSON: {message}; was the file cut short?"
+    at, problem = int(found[1]), message[: found.start()].removeprefix("JSON is malformed: ")
+    if text.startswith((b"NaN", b"Infinity", b"-Infinity"), at):
+        problem = "a number that is not finite"
+    elif "surrogate" in problem or "end of hex escape" in problem:
+        problem = "half of a UTF-16 pair; was the text cut short?"
+    place = "line {}".format(text.count(b"\n", 0, at) + 1)
+    if episode := _EPISODE_ID.match(text, max(text.rfind(b'"episode_id"', 0, at), 0)):
+        place += f", after episode_id {episode[1].decode(errors='replace')}"
+    if keys := _KEY.findall(text, max(at - _KEY_SEARCH_BYTES, 0), at):
+        place += f", in {keys[-1].decode()}"
+    return f"not valid JSON at {place}: {problem}"
 
 
 def _parse_all(items: list[Raw], on_bad_episode: Callable[[EpisodeError], None] | None) -> list[VLNEpisode]:
-    read, episodes = Skimmer().read, []
+    read, episodes = LazyEpisodeReader().read, []
     first_index: dict[str, dict[str, int]] = defaultdict(dict)
     for index, item in enumerate(items):
         try:
@@ -135,7 +139,7 @@ def _parse_all(items: list[Raw], on_bad_episode: Callable[[EpisodeError], None] 
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """It would go over the growing list again and again, for a tenth of the load's time, and find no garbage."""
+    """The garbage collector would scan the growing list again and again, for a tenth of the load's time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -1,7 +1,6 @@
 """One episode's JSON to a `VLNEpisode`, with errors that name the field."""
 
 import contextlib
-import re
 from typing import Annotated, Any
 
 import msgspec
@@ -36,7 +35,6 @@ REQUIRED = ("episode_id", "scene_id", "start_position", "start_rotation", "goals
 _DECODERS = {name: msgspec.json.Decoder(kind, strict=False) for name, kind in FIELD_TYPES.items()}
 _ANY_VALUE = msgspec.json.Decoder()
 _FIELDS = msgspec.json.Decoder(dict[str, Raw])
-_SURROGATE = re.compile(rb"\xed[\xa0-\xbf][\x80-\xbf]")
 
 
 def parse_episode(json: Raw, index: int) -> VLNEpisode:
@@ -57,16 +55,11 @@ def _episode(fields: dict[str, Raw], index: int) -> VLNEpisode:
     extras, blanks = {}, {}
     for name, json in fields.items():
         if name not in _DECODERS and (tidied := name.strip().lower()) in _DECODERS and tidied not in fields:
-            name = tidied  # as an extra, "Trajectory_Type" would quietly lose the episode its radius
+            name = tidied  # kept as an extra, "Trajectory_Type" would silently give the wrong success radius
         try:
             value = _DECODERS.get(name, _ANY_VALUE).decode(json)
         except msgspec.ValidationError as error:
             raise EpisodeError(_explain(name, bytes(json), error)) from None
-        except (msgspec.DecodeError, ValueError):
-            if not (found := _SURROGATE.search(bytes(json))):
-                raise
-            half = found[0].decode(errors="surrogatepass")
-            raise EpisodeError(f"{name} holds {half!a}, half of a UTF-16 pair; was the text cut short?") from None
         if name not in _DECODERS:
             extras[name] = value
         elif is_blank(value):

@@ -11,6 +11,8 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class Selection:
+    """A run skips `offset` episodes and takes up to `limit`. A rank takes every `world_size`-th of those."""
+
     offset: int = 0
     limit: int | None = None
     rank: int = 0
@@ -25,5 +27,5 @@ class Selection:
             raise ConfigError(f"rank is {self.rank}, but must be from 0 to below world_size, {self.world_size}")
 
     def window(self, items: Sequence[Item]) -> list[Item]:
-        """What all the ranks take between them."""
+        """The items of the whole run, before they are divided among its ranks."""
         return list(items[self.offset :][: None if self.limit == -1 else self.limit])

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from satnav_gym import SatNavDataset
-from satnav_gym.episodes import files, skimming
+from satnav_gym.episodes import files, lazy_reading
 from satnav_gym.episodes.parsing import parse_episode
 from satnav_gym.errors import ConfigError, EpisodeError
 
@@ -115,17 +115,12 @@ def test_a_missing_field_is_named(world, field):
         ({"start_position": [1e6, 5, 50]}, "start_position has longitude"),
         ({"start_position": [1, 2]}, "start_position.*length 3"),
         ({"start_position": [1, 2, 0]}, "start_position has altitude 0"),
-        ({"start_rotation": float("nan")}, "start_rotation .* not finite"),
         ({"start_rotation": "nan"}, "start_rotation"),
-        ({"reference_path": [[1, 2, 3], [1, float("inf"), 3]]}, "reference_path .* not finite"),
         ({"waypoints": [[1, 2, 3], [1, 99, 3]]}, "waypoints has latitude 99"),
         ({"goals": []}, "goals"),
         ({"goals": [{"radius": 1}]}, "goals"),
         ({"instruction": {"text": "Go"}}, "instruction_text is missing"),
         ({"instruction": "Go \0"}, "NUL"),
-        ({"instruction": {"instruction_text": "Go \ud83d"}}, r"instruction holds '\\ud83d', half of a UTF-16 pair"),
-        ({"aux_info": {"note": ["\udc00 é"]}}, r"aux_info holds '\\udc00'"),
-        ({"aux_info": {"score": float("inf")}}, "aux_info .* not finite"),
         ({"scene_id": "scenes/"}, "scene_id is empty"),
         ({"episode_id": "0"}, "duplicate episode_id"),
     ],
@@ -133,6 +128,21 @@ def test_a_missing_field_is_named(world, field):
 def test_a_bad_field_is_named(world, fields, message):
     with pytest.raises(EpisodeError, match=rf"test\.json: episode \d+ \(index 1\): .*{message}"):
         load(world, [world.episode(), world.episode(**{"episode_id": 17} | fields)])
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"start_rotation": float("nan")}, "start_rotation: .* not finite"),
+        ({"reference_path": [[1, 2, 3], [1, -float("inf"), 3]]}, "reference_path: .* not finite"),
+        ({"aux_info": {"score": float("inf")}}, "score: .* not finite"),
+        ({"instruction": {"instruction_text": "Go \ud83d"}}, "instruction_text: half of a UTF-16 pair"),
+        ({"aux_info": {"note": ["\udc00 é"]}}, "note: half of a UTF-16 pair"),
+    ],
+)
+def test_what_python_writes_and_json_forbids_is_named(world, fields, message):
+    with pytest.raises(EpisodeError, match=rf"test\.json: not valid JSON at line 1, after episode_id 17, in {message}"):
+        load(world, [world.episode(), world.episode(episode_id=17, **fields), world.episode(episode_id=18)])
 
 
 @pytest.mark.parametrize(
@@ -144,7 +154,7 @@ def test_a_bad_field_is_named(world, fields, message):
         ("a.json", b'{"items": []}', '"episodes"'),
         ("a.json", b'{"episodes": {"a": 1}}', "Expected `array`, got `object`"),
         ("a.json", b'{"episodes": [], "scale": 1e999}', "scale .* not finite"),
-        ("a.json", b'{"episodes": [], "scale": [NaN]}', "scale .* not finite"),
+        ("a.json", b'{"episodes": [], "scale": [NaN]}', "scale: .* not finite"),
         ("a.json", b'{"episodes": [3]}', "index 0"),
         ("a.json", b'{"episodes": [{"scene_id": "caf\xe9"}]}', "UTF-8"),
         ("a.json", b'{"episodes": ' + b"[" * 100_000, "nest"),
@@ -213,7 +223,7 @@ def with_extras(episode, value):
 
 
 @given(st.data())
-def test_a_skim_passes_only_what_the_parser_passes(world, data):
+def test_the_lazy_reader_accepts_only_what_the_parser_accepts(world, data):
     def outcome(read, written):
         try:
             episode = read(msgspec.Raw(json.dumps(written).replace("Infinity", "1e999")), 1)
@@ -239,8 +249,11 @@ def test_a_skim_passes_only_what_the_parser_passes(world, data):
         [[1, 2, 3]],
         [1, 99, 3],
     ]
-    skimmer, usual = skimming.Skimmer(), with_extras(world.episode(trajectory_type="Road", Trajectory_Type=1), 1)
-    outcome(skimmer.read, usual)
+    reader, usual = (
+        lazy_reading.LazyEpisodeReader(),
+        with_extras(world.episode(trajectory_type="Road", Trajectory_Type=1), 1),
+    )
+    outcome(reader.read, usual)
     for _ in range(50):
         written = copy.deepcopy(usual)
         if data.draw(st.booleans()):
@@ -250,7 +263,7 @@ def test_a_skim_passes_only_what_the_parser_passes(world, data):
         part[name] = data.draw(st.sampled_from(odd))
         if data.draw(st.booleans()):
             del part[name]
-        assert outcome(skimmer.read, written) == outcome(parse_episode, written)
+        assert outcome(reader.read, written) == outcome(parse_episode, written)
 
 
 def test_an_episode_that_has_not_been_read_yet_acts_like_any_other(world):

@@ -1,6 +1,7 @@
 """Checking an episode in one call to the decoder, and leaving most of it as JSON until it is wanted.
 
-A skim passes only what `parse_episode` would. Whatever it doubts goes to that, to be tidied or refused by name.
+This fast check accepts only episodes that `parse_episode` accepts. Any other episode goes to `parse_episode`, which
+tidies it or raises an error that names the field.
 """
 
 import functools
@@ -17,8 +18,8 @@ from satnav_gym.episodes.parsing import FIELD_TYPES, REQUIRED, Position, parse_e
 _MAX_EXTRAS = 64  # each new one costs a new decoder
 
 
-class Skimmer:
-    """Reads the episodes of one file. It learns their unknown fields, so that those too pass at speed."""
+class LazyEpisodeReader:
+    """Reads the episodes of one file. It adds the unknown fields that it meets to the fast check."""
 
     def __init__(self) -> None:
         self._extras: tuple[set[str], ...] = (set(), set(), set())  # of an episode, a goal and an instruction
@@ -34,7 +35,7 @@ class Skimmer:
         start, text = fields.start_position, _text_of(fields)
         if not episode_id or not scene_id or start[2] <= 0 or "\0" in text:
             return parse_episode(json, index)
-        unread = _Unread(json, len(text.encode()), text.isascii())
+        unread = _CheckedJson(json, len(text.encode()), text.isascii())
         return VLNEpisode.deferred(episode_id, scene_id, [*start], index, unread)
 
     def _learn_from(self, episode: VLNEpisode) -> VLNEpisode:
@@ -45,7 +46,7 @@ class Skimmer:
         return episode
 
 
-class _Unread(msgspec.Struct, gc=False):
+class _CheckedJson(msgspec.Struct, gc=False):
     json: Raw
     text_bytes: int
     is_ascii: bool
@@ -63,7 +64,7 @@ def _text_of(fields: Any) -> str:
 
 
 def _is_plain(name: str) -> bool:
-    """A struct's field cannot have any name at all, and a near miss of one of ours may stand in for it."""
+    """Whether the fast check can know this field: msgspec limits names, and `parse_episode` tidies near misses."""
     return bool(re.fullmatch(r"[\w .:/()-]+", name)) and name.strip().lower() not in FIELD_TYPES
 
 
@@ -85,7 +86,7 @@ def _struct(required: dict[str, Any], optional: dict[str, Any], extras: Iterable
     renamed = {f"extra_{number}": name for number, name in enumerate(extras)}
     optional = optional | dict.fromkeys(renamed, Any)
     fields: list[Any] = [*required.items(), *((name, kind, None) for name, kind in optional.items())]
-    return msgspec.defstruct("Skimmed", fields, rename=renamed, forbid_unknown_fields=True, gc=False)
+    return msgspec.defstruct("CheckedFields", fields, rename=renamed, forbid_unknown_fields=True, gc=False)
 
 
 class _Text(msgspec.Struct):
