@@ -46,9 +46,9 @@ def world(tmp_path):
 @pytest.fixture
 def fly(world, make):
     """An env that has been reset to one episode over a scene 1.2 km wide."""
+    world.scene(side_m=1200, pixel_m=4)  # once, since an open env refuses a scene that is written again
 
     def start(episode, config=None, **kwargs):
-        world.scene(side_m=1200, pixel_m=4)
         env = make(config=config, **world.dataset([episode]), **kwargs)
         env.reset()
         return env

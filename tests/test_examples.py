@@ -20,6 +20,7 @@ EXPECTED = {
 
 
 @pytest.mark.parametrize("name", sorted({path.name for path in (ROOT / "examples").glob("*.py")} - TESTED_ELSEWHERE))
+@pytest.mark.slow
 def test_example(name, tmp_path):
     if "ppo" in name:
         pytest.importorskip("stable_baselines3")

@@ -93,6 +93,7 @@ def test_the_sb3_adapter_equals_sb3s_own_vec_env(closing, make):
     assert ours.env_method("expert_action", indices=[2, 0]) == theirs.env_method("expert_action", indices=[2, 0])
 
 
+@pytest.mark.slow
 def test_ppo_updates_and_evaluates(closing):
     sb3 = pytest.importorskip("stable_baselines3")
     from stable_baselines3.common.evaluation import evaluate_policy
@@ -111,6 +112,7 @@ def test_ppo_updates_and_evaluates(closing):
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 @pytest.mark.parametrize("batch", [(), (3,)])
+@pytest.mark.slow
 def test_torchrl(closing, make_vec, batch):
     torchrl = pytest.importorskip("torchrl.envs")
     if batch:

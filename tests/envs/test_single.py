@@ -180,7 +180,7 @@ def test_starts_in_a_collar_are_left_out_when_drawn(world, make):
 
 def test_missing_scenes_are_named_at_construction(world, make):
     world.scene()
-    with pytest.raises(FileNotFoundError, match=rf"no Oslo\.tif.*{world.folder.name}; also missing: Lima"):
+    with pytest.raises(FileNotFoundError, match=rf"no Oslo\.tif.*{world.folder.name};.*; also missing: Lima"):
         make(**world.dataset([world.episode(scene_id=name) for name in ("town", "Oslo", "Lima")]))
 
 

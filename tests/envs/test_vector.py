@@ -47,7 +47,7 @@ def test_native_equals_sync_to_the_byte(make_vec, mode, threads, text, config):
 
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded.*:DeprecationWarning")
-@pytest.mark.parametrize("context", ["fork", "spawn"])
+@pytest.mark.parametrize("context", ["fork", pytest.param("spawn", marks=pytest.mark.slow)])
 def test_async_passes_unicode_through_shared_memory(world, make_vec, context):
     world.scene()
     texts = ["Tournez à gauche,\npuis arrêtez.", "然后停止 🚁", "", "Stop here. " * 300]
