@@ -1,6 +1,7 @@
 """Trains a baseline from scratch on new towns, and scores it over other towns. The last line printed is JSON.
 
 python -m benchmarks.learning cma --seed 1
+python -m benchmarks.learning village --data FOLDER
 python -m benchmarks.learning vlm
 python -m benchmarks.learning --plot RUN [RUN ...]
 """
@@ -12,6 +13,7 @@ import random
 import subprocess
 import sys
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -27,11 +29,22 @@ from satnav_gym.baselines.classic.agent import CHECKPOINT, read_metadata
 from satnav_gym.compat import Env
 from satnav_gym.config import read_config
 from satnav_gym.evaluation import BatchPolicy, EvaluationConfig, Evaluator, ExpertPolicy, PolicyStep, RandomPolicy
+from satnav_gym.trajectories import RenderedTrajectories
 from satnav_gym.worlds import generate
 
 TEST_EPISODES = 900
+VILLAGE_EPISODES, VILLAGE_TEST_EPISODES = 1500, 300
 MEASURES = ["SUCCESS", "ORACLE_SUCCESS", "SPL", "NDTW"]
 IMITATION = ["dagger.rounds=10", "TASK.EXPERT.ARRIVAL_RADIUS.DEFAULT=7"]
+# A village has few routes, so their starts vary, and the rounds and validations are small.
+VILLAGE = [
+    "ENVIRONMENT.START.POSITION_JITTER=4",
+    "ENVIRONMENT.START.HEADING_JITTER=7",
+    "ENVIRONMENT.START.ALTITUDE_JITTER=3",
+    "dagger.episodes=300",
+    "validations=3",
+    "validation_episodes=100",
+]
 
 
 class PpoPolicy(BatchPolicy):
@@ -75,7 +88,7 @@ def shuffled_instructions(episodes):
     return lambda observation, context: {"instruction": {"text": texts[context.episode_key]}}
 
 
-def train_by_imitation(model, towns, folder, seed, minutes):
+def train_by_imitation(model, towns, folder, seed, minutes, *more_keys):
     """Train with torchrun. A rank on each core is quicker than threads, on a network this small."""
     torchrun = [
         "torch.distributed.run",
@@ -85,7 +98,7 @@ def train_by_imitation(model, towns, folder, seed, minutes):
     ]
     keys = [f"model={model}", f"task_config='{towns}/task.yaml'", f"output_dir='{folder}'", f"seed={seed}"]
     command = [sys.executable, "-m", *torchrun, "-m", "satnav_gym", "train", *keys, f"minutes={minutes}", *IMITATION]
-    subprocess.run(command, check=True)
+    subprocess.run([*command, *more_keys], check=True)
     return folder / CHECKPOINT, read_metadata(folder).task_settings, CheckpointPolicy
 
 
@@ -103,9 +116,9 @@ def train_by_reward(towns, folder, seed, steps):
     return folder / "agent.pt", settings, PpoPolicy
 
 
-def write_test_task(towns, settings):
+def write_test_task(towns, settings, count=TEST_EPISODES):
     """Write a task with the first episodes of `val_unseen`, which are spread evenly over its towns and families."""
-    episodes = json.loads((towns / "episodes" / "val_unseen.json").read_bytes())["episodes"][:TEST_EPISODES]
+    episodes = json.loads((towns / "episodes" / "val_unseen.json").read_bytes())["episodes"][:count]
     (towns / "episodes" / "test.json").write_text(json.dumps({"episodes": episodes}))
     task = OmegaConf.load(towns / "task.yaml")
     for key, value in (settings | {"DATASET.SPLIT": "test", "TASK.MEASUREMENTS": MEASURES}).items():
@@ -131,7 +144,7 @@ def read_curves(folder):
 
 def run(model, seed, minutes, steps):
     started = time.monotonic()
-    folder = Path("outputs/learning", f"{model}-{seed}-{time.strftime('%Y%m%d-%H%M%S')}").absolute()
+    folder = new_folder(model, seed)
     towns = folder / "towns"
     print(f"Drawing towns in {towns}", flush=True)
     if model == "ppo":
@@ -142,19 +155,60 @@ def run(model, seed, minutes, steps):
         checkpoint, settings, load = train_by_imitation(model, towns, folder / "training", seed, minutes)
 
     task = write_test_task(towns, settings)
+    figures = score_with_controls(task, model, lambda: load(checkpoint), folder / "scores")
+    print_result(model, seed, figures, started, folder, checkpoint, task)
+
+
+def village(data, seed, minutes, episodes):
+    """CMA learns from the east of a real village, and is scored over its west, in two years' photographs."""
+    started, folder = time.monotonic(), new_folder("village", seed)
+    dataset, earlier = folder / "dataset", data.absolute() / "imagery" / "ny_village_2011.jp2"
+    if not earlier.is_file():
+        sys.exit(f"{earlier} does not exist; --data names a folder with it, places/village/2021 and places/village/map")
+    print(f"Generating episodes in {dataset}", flush=True)
+    place = data.absolute() / "places" / "village"
+    # The earlier photograph shows only the village's western half.
+    counts = generate(
+        dataset, scene=place / "2021", features=place / "map", episodes=episodes, held_out="west", seed=seed
+    )
+    checkpoint, settings, load = train_by_imitation("cma", dataset, folder / "training", seed, minutes, *VILLAGE)
+
+    task = write_test_task(dataset, settings, VILLAGE_TEST_EPISODES)
+    figures = score_with_controls(task, "cma", lambda: load(checkpoint), folder / "scores")
+    in_2011 = read_config(task, {"DATASET.SCENES_DIR": earlier})
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # that some episodes leave the earlier photograph
+        covered = [episode.episode_id for episode in RenderedTrajectories(in_2011).episodes]
+    print(f"Over the 2011 photograph, which holds {len(covered)} of those episodes:", flush=True)
+    in_2011 = read_config(in_2011, {"DATASET.EPISODES_ALLOWED": covered})
+    scores = score_with_controls(in_2011, "cma", lambda: load(checkpoint), folder / "scores-2011")
+    figures |= {f"{name}_2011": value for name, value in scores.items()} | {"training_episodes": counts["train"]}
+    print_result("cma", seed, figures, started, folder, checkpoint, task)
+
+
+def new_folder(name, seed):
+    return Path("outputs/learning", f"{name}-{seed}-{time.strftime('%Y%m%d-%H%M%S')}").absolute()
+
+
+def score_with_controls(task, model, load, folder):
+    """The model's scores, its success when it cannot read or cannot see, and that of chance and of the expert."""
     with Env(task) as env:
-        shuffle = shuffled_instructions(env.episodes)
+        count, shuffle = len(env.episodes), shuffled_instructions(env.episodes)
     policies = {
-        model: load(checkpoint),
-        "shuffled_instructions": AblatedPolicy(load(checkpoint), shuffle),
-        "blank_images": AblatedPolicy(load(checkpoint), blank_image),
+        model: load(),
+        "shuffled_instructions": AblatedPolicy(load(), shuffle),
+        "blank_images": AblatedPolicy(load(), blank_image),
         "random": RandomPolicy(),
         "expert": ExpertPolicy(),
     }
-    scores = {name: score(task, policy, folder / "scores" / name) for name, policy in policies.items()}
-    last, own = read_curves(folder)[-1], scores.pop(model)
-    figures = {name: own[name] for name in ("success", "spl", "ndtw")}
-    figures |= {f"success_{name}": metrics["success"] for name, metrics in scores.items()}
+    scores = {name: score(task, policy, folder / name) for name, policy in policies.items()}
+    own = scores.pop(model)
+    figures = {name: own[name] for name in ("success", "spl", "ndtw")} | {"test_episodes": count}
+    return figures | {f"success_{name}": metrics["success"] for name, metrics in scores.items()}
+
+
+def print_result(model, seed, figures, started, folder, checkpoint, task):
+    last = read_curves(folder)[-1]
     figures |= {"minutes": (time.monotonic() - started) / 60, "training_minutes": last["minutes"]}
     figures |= {"training_frames": int(last["frames"]), "env_share": last["env_minutes"] / last["minutes"]}
     print(
@@ -182,14 +236,19 @@ def plot(folders, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     job = parser.add_mutually_exclusive_group(required=True)
-    job.add_argument("model", nargs="?", choices=["cma", "seq2seq", "ppo", "vlm"])
+    job.add_argument("model", nargs="?", choices=["cma", "seq2seq", "ppo", "village", "vlm"])
     job.add_argument("--plot", nargs="+", type=Path, metavar="RUN", help="draw these runs' curves in docs/learning.png")
     parser.add_argument("--seed", type=int, default=1, help="of the towns and of the training")
-    parser.add_argument("--minutes", type=float, default=15, help="of imitation")
+    parser.add_argument("--minutes", type=float, help="of imitation: 15, or 7 for the village")
     parser.add_argument("--steps", type=int, default=1_000_000, help="of PPO")
+    parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the folder with the village's files")
+    parser.add_argument("--episodes", type=int, default=VILLAGE_EPISODES, help="to generate over the village")
     arguments = parser.parse_args()
+    arguments.minutes = arguments.minutes or (7 if arguments.model == "village" else 15)
     if arguments.plot:
         plot(arguments.plot, "docs/learning.png")
+    elif arguments.model == "village":
+        village(arguments.data, arguments.seed, arguments.minutes, arguments.episodes)
     elif arguments.model == "vlm":
         learning_vlm.memorise(arguments.seed, arguments.minutes)
     else:

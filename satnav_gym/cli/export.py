@@ -9,6 +9,7 @@ from rich.filesize import decimal
 from satnav_gym.chat import ChatSettings, read_chat
 from satnav_gym.cli.display import progress, say
 from satnav_gym.cli.job import BatchOptions, Job
+from satnav_gym.config import Config, read_config
 from satnav_gym.errors import EpisodeError
 from satnav_gym.evaluation.results import read_run
 from satnav_gym.trajectories import Export, ExportResult, export_settings, layout, write_conversations
@@ -60,12 +61,14 @@ def run(job: Job) -> None:
 
 
 def _export(job: Job, options: Options, chat: ChatSettings, folder: Path, resume: bool) -> ExportResult:
+    config = job.task_config()
     if options.from_run:
         job.refuse_keys([*REPLAYED_KEYS, "base_seed"], "from_run= replays the run with the value that it had")
-        if (run := read_run(Path(options.from_run).expanduser())) and run.split != job.task_config().dataset.split:
+        if (run := read_run(Path(options.from_run).expanduser())) and run.split != config.dataset.split:
             job.refuse_keys(["DATASET.SPLIT"], f"from_run= replays a run over {run.split}")
+        config = _task_config(job, run_settings(options.from_run))
     export = Export(
-        job.task_config(run_settings(options.from_run) if options.from_run else None),
+        config,
         folder,
         options.make_selection(),
         resume,
@@ -80,7 +83,12 @@ def _export(job: Job, options: Options, chat: ChatSettings, folder: Path, resume
         )
 
 
+def _task_config(job: Job, recorded: dict[str, Any]) -> Config:
+    """A folder may have been made with keys on top of this same task file, so what it records wins over the file."""
+    return read_config(job.task_config(), {key: value for key, value in recorded.items() if not job.given_keys([key])})
+
+
 def _convert(job: Job, options: Options, chat: ChatSettings, folder: Path) -> None:
     assert options.format != "frames"
-    count = write_conversations(folder, options.format, chat, job.task_config(export_settings(folder)))
+    count = write_conversations(folder, options.format, chat, _task_config(job, export_settings(folder)))
     say(f"{count:,} rows are in {folder / CONVERSATIONS}")

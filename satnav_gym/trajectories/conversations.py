@@ -1,5 +1,6 @@
 """An export's episodes as `conversations.jsonl`, for trainers that read files. No frame is drawn or changed."""
 
+import json
 import os
 import re
 import warnings
@@ -81,8 +82,7 @@ def write_conversations(
     chat_format, count = load_chat(chat, config), 0
     if (folder / CONVERSATIONS).exists() and not (folder / CONVERSATION_FORMAT).exists():
         raise OutputError(f"{folder / CONVERSATIONS} was not written by `satnav-gym export`; move it first")
-    # Users list their other datasets in this file too.
-    info = read_json(folder / DATASET_INFO, dict[str, Any]) if (folder / DATASET_INFO).exists() else {}
+    info = _read_dataset_info(folder / DATASET_INFO)
 
     with replacing(folder / CONVERSATIONS) as partial:
         with partial.open("wb") as file:
@@ -109,6 +109,14 @@ def refresh_conversations(folder: Path) -> None:
             warnings.warn(f"{error}; {CONVERSATIONS} is only updated if format= is given again", stacklevel=1)
         else:
             write_conversations(folder, stored.format, stored.chat)
+
+
+def _read_dataset_info(path: Path) -> dict[str, Any]:
+    """Users list their other datasets in this file too. The standard parser reads any encoding of Unicode."""
+    try:
+        return msgspec.convert(json.loads(path.read_bytes()), dict[str, Any]) if path.exists() else {}
+    except (ValueError, msgspec.ValidationError) as error:
+        raise OutputError(f"{path} is not a JSON object, so nothing can be added to it: {error}") from None
 
 
 def _rows(export: ExportedTrajectories, row_format: RowFormat, chat: ChatFormat) -> Iterator[dict[str, Any]]:

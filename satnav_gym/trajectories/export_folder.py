@@ -128,6 +128,8 @@ class ExportFolder:
         if (stored, stored_plan) == (self._provenance, plan):
             return
         self._refuse_orphans(videos)
+        if stored_plan is None:
+            self._refuse_edited_annotations()
         outdated = self._check_receipts(videos, has_provenance=stored is not None)
         if has_ranks and stored_plan and stored_plan != plan:
             raise _ranks_disagree(folder, stored_plan, plan)
@@ -165,6 +167,19 @@ class ExportFolder:
                 f"as {dropped[0]}. Give a dataset, filters, offset and limit that include them, or choose another "
                 "output_dir"
             )
+
+    def _refuse_edited_annotations(self) -> None:
+        """Users reword and filter the annotations in place. The summary shows what was written there."""
+        items = _read_if_whole(self.path / layout.ANNOTATIONS, list[dict[str, Any]])
+        with suppress(FileNotFoundError, KeyError, msgspec.DecodeError, UnicodeDecodeError):
+            lines = msgspec.json.Decoder(dict[str, Any]).decode_lines((self.path / layout.SUMMARY).read_bytes())
+            for line in lines:
+                del line["scene_id"], line["episode_id"]
+            if items and lines and items != lines:
+                raise OutputError(
+                    f"{self.path / layout.ANNOTATIONS} has been edited, and would be replaced. Move it away first or, "
+                    "to write conversations from it as it is, give only format=, chat= and output_dir="
+                )
 
     def _check_receipts(self, videos: set[str], has_provenance: bool) -> dict[str, layout.Receipt]:
         """Raise if an episode on disk was made from other inputs. Returns the receipts of the first release."""

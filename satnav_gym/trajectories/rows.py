@@ -96,6 +96,8 @@ class ChatRows(Sequence[dict[str, Any]]):
         dagger_share: float | None = 0.5,
     ) -> None:
         _check_numbers(passes, stop_weight, turn_weight, dagger_share)
+        if export and passes > 1:
+            raise ConfigError("passes has no effect with an export, whose starts are fixed; train for more epochs")
         config = read_config(config)
         self.chat = load_chat(chat, config)
         folders = [dagger] if isinstance(dagger, str | os.PathLike) else list(dagger)

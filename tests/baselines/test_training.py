@@ -174,13 +174,16 @@ def test_resuming_refuses_other_imagery(cli, world, fork):
         cli(*keys, "updates=2")
 
 
-def test_a_run_of_the_first_release_resumes_on_what_it_recorded(cli, tmp_path):
-    shutil.copytree(ROOT / "tests/stored/training-1", tmp_path / "run")
+@pytest.mark.parametrize(
+    ("sample", "words"), [("training-1", "its task settings differs"), ("training-2", "TURN_ANGLE was 15")]
+)
+def test_a_stored_run_resumes_on_what_it_recorded(cli, tmp_path, sample, words):
+    shutil.copytree(ROOT / "tests/stored" / sample, tmp_path / "run")
     widths = [f"model.{name}_width=8" for name in ("word", "text", "image", "state")]
     keys = ["train", "model=seq2seq", f"task_config={ROOT}/tests/stored/generated-1/task.yaml", "model.image_size=16"]
     keys += [*widths, "batch_size=2", "batches_per_draw=1", "validation_split=null", "updates=3"]
     keys += ["dagger.rounds=1", "dagger.episodes=2", "output_dir=run", "resume=true"]
-    with pytest.raises(SystemExit, match="its task settings differs"):
+    with pytest.raises(SystemExit, match=words):
         cli(*keys, "SIMULATOR.TURN_ANGLE=30")
     assert "from update 2" in cli(*keys)
     assert [row["update"] for row in read_curves(tmp_path / "run")] == ["1", "2", "3"]

@@ -62,7 +62,7 @@ def test_an_export_is_converted_with_no_scenes_and_nothing_drawn(cli, export, wo
     before, folder = read_tree(world.folder / "out"), world.folder / "out"
     for name in ("town.tif", "other.tif", "test.json"):
         (world.folder / name).unlink()
-    (folder / "dataset_info.json").write_text('{"mine": {"file_name": "mine.json"}}')
+    (folder / "dataset_info.json").write_text('{"mine": {"file_name": "mine.json"}}\r\n', "utf-8-sig")
     written.clear()
     assert "rows are in" in cli("export", "format=sharegpt", "chat=sentence", "output_dir=out")
     assert not written and before.items() <= read_tree(folder).items()

@@ -12,7 +12,8 @@ from satnav_gym.episodes import SatNavDataset
 from satnav_gym.errors import MissingFileError, OutputError, SatNavError
 from satnav_gym.evaluation.plan import episode_seed
 from satnav_gym.task.runner import EpisodeRunner
-from satnav_gym.trajectories import Export, ExportedTrajectories, RenderedTrajectories, layout, writer
+from satnav_gym.trajectories import Export, ExportedTrajectories, RenderedTrajectories, export_settings, layout, writer
+from satnav_gym.trajectories.conversations import refresh_conversations
 from tests.support.pictures import psnr
 from tests.support.runs import ROOT, read_tree
 from tests.trajectories.conftest import CAMERA
@@ -188,6 +189,16 @@ def test_the_readers_say_what_they_cannot_give(export, world):
         ExportedTrajectories(world.folder)
     with pytest.warns(UserWarning, match="cannot finish 1"):
         assert len(RenderedTrajectories(world.config([world.episode(altitude_m=900)]))) == 0
+
+
+def test_a_stored_dagger_export_with_its_provenance_still_opens(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/stored/export-2", tmp_path / "out")
+    export, rows = ExportedTrajectories(folder), (folder / "conversations.jsonl").read_text().splitlines()
+    assert (export[0].frames.shape, export.labels(0).taken) == ((3, 8, 8, 3), [3, 3, 1])
+    assert export[0].actions.tolist() == [1, 2, 2] and export_settings(folder)["SIMULATOR.TURN_ANGLE"] == 30
+    assert layout.read_receipt(next(folder.glob("images/*"))).expert_plans == export.labels(0).expert_plans
+    refresh_conversations(folder)
+    assert json.loads((folder / "conversations.jsonl").read_text())["completion"] == json.loads(*rows)["completion"]
 
 
 def test_an_export_stored_in_format_1_still_opens():

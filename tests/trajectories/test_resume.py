@@ -141,6 +141,17 @@ def test_a_receipt_with_one_wrong_character_is_damaged(export, world):
         assert read_tree(world.folder / "out") == expected
 
 
+def test_annotations_that_were_edited_are_not_replaced(export, world):
+    export()
+    path = world.folder / "out/annotations.json"
+    written = path.read_text()
+    for edited in (written.replace("Fly on.", "Go ahead."), json.dumps(json.loads(written)[1:])):
+        path.write_text(edited)
+        with pytest.raises(OutputError, match="has been edited"):
+            export(resume=True)
+        assert path.read_text() == edited
+
+
 def test_an_export_of_nothing_is_an_error_and_leaves_the_folder_free(world, episodes, export):
     config = world.config(episodes, ENVIRONMENT={"MAX_EPISODE_STEPS": 3})
     with pytest.raises(ExpertError, match=r"none of the 5 episodes.*runs out of its 3 steps"):

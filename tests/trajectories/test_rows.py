@@ -135,12 +135,12 @@ def test_each_dagger_label_is_the_live_experts(world, config, wandered, closing)
 
 
 def test_a_replay_starts_where_the_run_did(cli, world, config, closing):
-    (world.folder / "task.yaml").write_text(json.dumps(config))
+    (world.folder / "task.yaml").write_text(json.dumps(config | {"SIMULATOR": CAMERA | {"FORWARD_STEP_SIZE": 10}}))
     jitter = ["ENVIRONMENT.START.POSITION_JITTER=20", "ENVIRONMENT.START.HEADING_JITTER=180", "base_seed=7"]
     own = ["SIMULATOR.FORWARD_STEP_SIZE=6", "TASK.EXPERT.ARRIVAL_RADIUS.DEFAULT=5"]
     cli("evaluate", "policy=expert", "task_config=task.yaml", *jitter, *own, "output_dir=run")
     cli("export", "task_config=task.yaml", *jitter, *own, "output_dir=direct")
-    cli("export", "task_config=task.yaml", "from_run=run", "output_dir=replayed")
+    cli("export", "task_config=task.yaml", "from_run=run", "format=trl", "output_dir=replayed")
     with pytest.raises(SystemExit, match="replays a run over test"):
         cli("export", "task_config=task.yaml", "from_run=run", "DATASET.SPLIT=train")
     direct, replayed = (ExportedTrajectories(world.folder / name) for name in ("direct", "replayed"))
