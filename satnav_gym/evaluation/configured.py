@@ -44,7 +44,7 @@ class ConfiguredPolicy:
             raise ConfigError("policy needs a _target_: give policy=expert, policy=random or policy._target_=my.Class")
         self.target = str(config["_target_"])
         with _building(self.target):
-            self.kind = hydra.utils.get_object(self.target)
+            self.kind = hydra.utils.instantiate({"_target_": self.target, "_partial_": True}).func
         if chat is not None and "chat" not in inspect.signature(self.kind).parameters:
             raise ConfigError(f"chat= has no effect on {self.target}, which takes no chat format")
         self.config = dict(config) if chat is None else {**config, "chat": chat}

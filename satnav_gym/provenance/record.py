@@ -1,13 +1,13 @@
 """The record of a folder's inputs, and how two such records differ."""
 
 import os
+import pkgutil
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
-from hydra.utils import get_object
 
 from satnav_gym._runtime.files import read_json, write_json
 from satnav_gym.config import Config, plain
@@ -212,7 +212,7 @@ def _targets(config: Any) -> Iterator[Any]:
             yield from _targets(value)
         elif key in ("_target_", "CLASS") and isinstance(value, str):
             with suppress(Exception):
-                yield get_object(value.replace(":", "."))
+                yield pkgutil.resolve_name(value)
 
 
 def _scene_digests(
