@@ -48,7 +48,8 @@ class ProcessPool:
         connection = self._connections[worker := self._readable.pop()]
         with suppress(EOFError, OSError):
             if connection.poll():
-                return worker, *connection.recv()
+                message, content = connection.recv()
+                return worker, message, content
         self._connections.pop(worker).close()
         _stop(process := self._processes.pop(worker), timeout_s=5)
         return worker, Message.DIED, _cause_of_death(process.exitcode)

@@ -79,7 +79,8 @@ def _show_comparison(summaries: dict[Path, Summary]) -> None:
 
 
 def _label(folder: Path) -> str:
-    return (run.label if (run := results.read_run(folder)) else None) or folder.name
+    stored = results.read_run(folder)
+    return (stored.label if stored else None) or folder.name
 
 
 def _score(summary: Summary, name: str) -> str:

@@ -18,9 +18,14 @@ class ReplaySettings(msgspec.Struct):
     @staticmethod
     def of(config: Config, max_steps: int | None = None) -> "ReplaySettings":
         cap, simulator = config.environment.max_episode_steps, config.simulator
-        motion = (simulator.forward_step_size, simulator.turn_angle)
-        rest = (simulator.rgb_sensor, config.task.success_distance, config.environment.start)
-        return ReplaySettings(min(cap, max_steps or cap), *motion, *rest)
+        return ReplaySettings(
+            max_episode_steps=min(cap, max_steps or cap),
+            forward_step_size=simulator.forward_step_size,
+            turn_angle=simulator.turn_angle,
+            rgb_sensor=simulator.rgb_sensor,
+            success_distance=config.task.success_distance,
+            start=config.environment.start,
+        )
 
     def applied_to(self, config: Config) -> Config:
         overrides = {
