@@ -144,6 +144,7 @@ def visit(browser, serve):
 
     def open_tab(address):
         page = context.new_page()
+        page.set_viewport_size({"width": 1366, "height": 650})
         page.on("pageerror", faults.append)
         page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
         page.on("request", partial(check_request, address))

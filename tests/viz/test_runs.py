@@ -149,3 +149,13 @@ def test_a_run_chooses_its_own_split(town):
     )
     assert open_runs([town.folder / "run"], config)[0].episodes[0].episode.episode_key == "test::town::a"
     assert open_runs([ROOT / "tests/stored/results-1"], read_config())[0].dataset.split == "val_seen"
+
+
+def test_the_summary_counts_endings_blocked_moves_and_reward(town):
+    town.episodes("abc")
+    sparse = {"TASK.REWARD.TYPE": "sparse", "TASK.REWARD.SUCCESS_BONUS": 3, "TASK.REWARD.STEP_PENALTY": 0}
+    town.evaluate("run", {"a": "F" * 10 + "S", "b": "F" * 40, "c": "!"}, sparse)
+    summary = town.open("run")[0].summary
+    assert summary["terminated_by"] == {"max_steps": 1, "stop": 1}
+    assert summary["blocked_moves"] == {"total": 40 - 22, "episode_count": 1}  # the camera needs 70.7 of the 300 m
+    assert (summary["mean_total_reward"], summary["usage"], summary["policy_changed"]) == (1.5, None, False)

@@ -7,7 +7,7 @@ from satnav_gym.evaluation.analysis.runs import EvaluatedEpisode, EvaluatedRun
 
 # Numbers, addresses in memory, and hexadecimal ids such as a request's.
 _NUMBER = re.compile(
-    r"0x[0-9a-f]+|\b[0-9a-f]{8}[0-9a-f-]*\b|-?\d+(?:[.,]\d+)*(?:e[+-]?\d+)?(?: ?(?:[KMGT]i?B|bytes)\b)?"
+    r"0x[0-9a-f]{6,}|\b[0-9a-f]{8}[0-9a-f-]*\b|-?\d+(?:[.,]\d+)*(?:e[+-]?\d+)?(?: ?(?:[KMGT]i?B|bytes)\b)?"
 )
 
 

@@ -53,7 +53,8 @@ def open_runs(
     ]
     names, load, runs = unique_names(labels, [each.path for each in found]), cache(SatNavDataset), []
     for folder, read, name in zip(found, contents, names, strict=True):
-        warnings = [f"This job failed: {without_paths(folder.job_error)}"] if folder.job_error else []
+        summary = summary_of(read)
+        warnings = list(_run_warnings(read.run, summary, folder.job_error))
         split = read.run.split if read.run else next((_key(each).split for each in read.outcomes), "")
         try:
             dataset = _dataset(config.dataset, split, keep_split, load) if read.outcomes else None
@@ -63,8 +64,7 @@ def open_runs(
         specs = {spec.name: spec for spec in specs_of(read)}
         specs = {name: specs[name] for name in BUILT_IN_MEASURES if name in specs} | specs
         settings = _with_stored_settings(config, read.run, name)
-        run = EvaluatedRun(name, read.run, summary_of(read), specs, [], settings, dataset, warnings)
-        run.warnings += _run_warnings(run)
+        run = EvaluatedRun(name, read.run, summary, specs, [], settings, dataset, warnings)
         _join(run, read.outcomes)
         runs.append(run)
     return runs
@@ -106,10 +106,14 @@ def _key(outcome: Outcome) -> Key:
     return Key(split, bare_scene_id(str(given.get("scene_id", scene_id))), str(given.get("episode_id", episode_id)))
 
 
-def _run_warnings(run: EvaluatedRun) -> Iterator[str]:
-    if run.summary["status"] == "incomplete" and (run.stored or run.summary["record_count"] or not run.warnings):
-        yield _incomplete(run.summary)
-    for change in run.stored.policy_changes if run.stored else ():
+def _run_warnings(stored: Run | None, summary: Summary, job_error: str | None) -> Iterator[str]:
+    # A job that evaluated every episode can fail only for its episodes' errors, which the summary counts.
+    if summary["status"] == "incomplete":
+        if job_error:
+            yield f"This job failed: {without_paths(job_error).rstrip('.')}."
+        if summary["record_count"] or not job_error:
+            yield _incomplete(summary)
+    for change in stored.policy_changes if stored else ():
         yield (
             f"A changed policy was accepted after {change.records_before:,} records, so the scores mix more than one "
             f"policy: {without_paths('; '.join(change.differences))}."

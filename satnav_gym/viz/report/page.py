@@ -71,7 +71,7 @@ def _run_warnings(runs: Sequence[EvaluatedRun], sections: Sequence[Section]) -> 
     """Each warning once, after the names of the runs that it concerns."""
     of_sections, names = {section.run: section.warnings for section in sections}, defaultdict(list)
     for run in runs:
-        for warning in of_sections.get(run, [*run.warnings, "It has no episodes, so it is left out of this report."]):
+        for warning in of_sections.get(run, [" ".join([*run.warnings, "It is left out of this report."])]):
             names[warning].append(run.name)
     return [f"{', '.join(concerned)}: {warning}" for warning, concerned in names.items()]
 

@@ -4,6 +4,7 @@ import { beginMap, drawMap } from "./map.js";
 import { ACTION_LABELS, byId, element, showText } from "./page.js";
 import { showTurn } from "./turn.js";
 
+const LONG_INSTRUCTION = 550; // characters, beyond which smaller type keeps it on a laptop's screen
 const BLOCKED = {
   MOVE_FORWARD: "Blocked: the camera would leave the imagery",
   JUMP: "Blocked: the camera would leave the imagery there",
@@ -24,6 +25,7 @@ export function showMode(mode, source, scenes) {
 export function showFlight(flight, warnings = []) {
   document.title = flight ? `${flight.title} · SatNav viewer` : "SatNav viewer";
   for (const id of ["title", "subtitle", "instruction"]) byId(id).textContent = flight?.[id] ?? "";
+  byId("instruction").classList.toggle("long", byId("instruction").textContent.length > LONG_INSTRUCTION);
   showText("warning", [...warnings, ...(flight?.warnings ?? [])].join("\n"));
   byId("scrubber").max = flight?.last_step ?? 0;
   byId("flight").hidden = !flight;

@@ -32,7 +32,7 @@ function keyByPlace({ key, code }) {
 /** Whether the control that has the focus needs this key for itself. */
 function isForControl({ target, key }) {
   if (target.matches("select")) return key === " " || key.length > 1;
-  if (target.matches("#prompt, #reply, #instruction, #policy-info")) return /^Arrow(Up|Down)$/.test(key);
+  if (target.matches(".written, #frames")) return /^Arrow(Up|Down)$/.test(key);
   return target.matches("#search") || (target.matches("button, summary") && key === " ");
 }
 

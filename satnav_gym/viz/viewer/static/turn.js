@@ -4,6 +4,8 @@ import { ACTION_LABELS, byId, element, showText } from "./page.js";
 
 let shownTurn = null;
 
+const asWritten = (reply) => (reply.trim() ? reply : "(empty)");
+
 function thumbnail(flightId, step) {
   const href = `api/flights/${flightId}/frames/${step}.jpg`;
   const picture = element("img", { src: href, alt: `The frame at step ${step}`, loading: "lazy" });
@@ -16,16 +18,17 @@ function message({ role, content }) {
 }
 
 function fillTurn(flightId, { number, count, turn, unparsed_before: unparsed, messages, expert_reply: expertReply }) {
-  const facts = [
-    `Turn ${number + 1} of ${count}, at step ${turn.step}`,
+  const costs = [
+    turn.prompt_tokens !== null && `${turn.prompt_tokens.toLocaleString()} tokens in`,
+    turn.completion_tokens !== null && `${turn.completion_tokens.toLocaleString()} out`,
     turn.latency_s !== null && `${turn.latency_s.toFixed(2)} s`,
-    turn.prompt_tokens !== null && `${turn.prompt_tokens.toLocaleString()} + ${turn.completion_tokens ?? 0} tokens`,
   ];
-  byId("turn-facts").textContent = facts.filter(Boolean).join(" · ");
-  byId("reply").textContent = turn.reply.trim() ? turn.reply : "(empty)";
+  byId("turn-place").textContent = `Turn ${number + 1} of ${count}, at step ${turn.step}`;
+  byId("turn-cost").textContent = costs.filter(Boolean).join(" · ");
+  byId("reply").textContent = asWritten(turn.reply);
   const actions = turn.actions?.map((action) => element("li", {}, ACTION_LABELS[action] ?? action));
   byId("reply-actions").replaceChildren(...(actions ?? [element("li", { className: "unparsed" }, "Not parsed")]));
-  showText("retries", unparsed.length && `Asked again after: ${unparsed.map((reply) => `“${reply}”`).join(", ")}`);
+  showText("retries", unparsed.length && `Asked again after: ${unparsed.map((reply) => `“${asWritten(reply)}”`).join(", ")}`);
   byId("expert-reply").textContent = expertReply;
   byId("frames").replaceChildren(...turn.frames.map((step) => thumbnail(flightId, step)));
   const missing = element("p", {}, "The run does not store the chat format that this prompt was made from.");
