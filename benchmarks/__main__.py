@@ -7,6 +7,7 @@ SUITES = (
     "commands",
     "layouts",
     "generation",
+    "fetching",
     "viewing",
     "entry_points",
     "process_policy",

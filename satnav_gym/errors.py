@@ -39,6 +39,14 @@ class MissingExtraError(SatNavError, ImportError):
     """A feature needs a package that the base install leaves out."""
 
 
+class FetchError(SatNavError, RuntimeError):
+    """Imagery cannot be downloaded. Unless `is_final` is set, the download's other scenes may still succeed."""
+
+    def __init__(self, message: str, is_final: bool = True) -> None:
+        super().__init__(message)
+        self.is_final = is_final
+
+
 class OutputError(SatNavError, RuntimeError):
     """An output folder is in use, belongs to another run, or does not hold what it should."""
 

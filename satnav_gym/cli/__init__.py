@@ -12,6 +12,7 @@ COMMANDS = {
     "export": "write the expert's frames and annotations",
     "prepare": "shrink a dataset's scenes once for your camera, for faster training",
     "validate": "report every problem in a dataset",
+    "fetch": "download scenes from a tile server or a remote raster",
     "generate": "make a dataset from a photograph, a map, or nothing",
     "train": "teach a baseline, Seq2Seq or CMA, to imitate the expert",
     "view": "fly an episode, watch the expert or replay a run, in the browser",

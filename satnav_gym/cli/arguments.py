@@ -1,5 +1,6 @@
 """Reading the command line before Hydra does."""
 
+import os
 import re
 from typing import Any
 
@@ -15,11 +16,36 @@ _TEXT_KEY = re.compile(
     re.IGNORECASE,
 )
 _NUMBER_OR_TRUTH = re.compile(r"(?<![^\[,])(?:[+-]?[\d._]*\d[\d._]*(?:e[+-]?\d+)?|true|false|inf|nan)(?![^\],])", re.I)
+_SOURCE, _ENVIRONMENT_VARIABLE = "SATNAV_SOURCE", re.compile(r"\$\{oc\.env:(\w+)\}")
 
 
 def for_hydra(arguments: list[str]) -> list[str]:
     """The arguments with their names quoted, and `-m` first: Hydra's parser refuses overrides on both sides of it."""
     return sorted(map(_with_names_quoted, arguments), key=lambda argument: argument not in ("-m", "--multirun"))
+
+
+def hide_source(arguments: list[str]) -> tuple[list[str], dict[str, str]]:
+    """The arguments without `source=`, and an environment variable from which `conf/fetch.yaml` reads its URL.
+
+    A URL may hold a key, and Hydra saves and prints its arguments. It also cannot parse the braces of a tile URL.
+    """
+    shown, variables = [], {}
+    for argument in arguments:
+        key, _, value = argument.partition("=")
+        if key.lstrip("+") == "source":
+            url = value[1:-1] if re.fullmatch(r"""(['"]).*\1""", value) else value
+            variables[_SOURCE] = _ENVIRONMENT_VARIABLE.sub(_value_of_variable, url)
+        elif "://" in argument:  # a URL without `source=`, which Hydra would repeat in its error
+            raise ConfigError("a URL can only be given as source=URL")
+        else:
+            shown.append(argument)
+    return shown, variables
+
+
+def _value_of_variable(reference: re.Match[str]) -> str:
+    if reference[1] not in os.environ:
+        raise ConfigError(f"source refers to the environment variable {reference[1]}, which is not set")
+    return os.environ[reference[1]]
 
 
 def parse(arguments: list[str]) -> list[Any]:

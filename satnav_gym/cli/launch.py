@@ -17,7 +17,7 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from satnav_gym._runtime.devices import environment_with
-from satnav_gym.cli.arguments import for_hydra, parse, swept_values, unreadable
+from satnav_gym.cli.arguments import for_hydra, hide_source, parse, swept_values, unreadable
 from satnav_gym.cli.display import printable
 from satnav_gym.cli.job import RUN_ID, Job
 from satnav_gym.errors import SatNavError
@@ -41,6 +41,7 @@ class SweepCallback(Callback):
 
 def launch(command: str, arguments: list[str], wants_traceback: bool) -> None:
     """Run a command. In a sweep, the first job's error is raised once all the jobs have run."""
+    arguments, hidden = hide_source(arguments) if command == "fetch" else (arguments, {})
     arguments = for_hydra(arguments)
     swept = swept_values(overrides := parse(arguments))
     run_id = f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{os.getpid()}"
@@ -69,7 +70,7 @@ def launch(command: str, arguments: list[str], wants_traceback: bool) -> None:
         plugins = {each.value() for each in overrides if each.key_or_group in ("hydra/launcher", "hydra/sweeper")}
         if plugins <= {"basic", "joblib"}:  # others keep logs and results there, and their jobs must reach it
             variables["SATNAV_SWEEP_DIR"] = stack.enter_context(tempfile.TemporaryDirectory())
-        stack.enter_context(environment_with(variables))
+        stack.enter_context(environment_with(variables | hidden))
         SweepCallback.output_dir = None
         stack.callback(_show_sweep, command)
         sys.argv = [f"satnav-gym {command}", *arguments]

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
+from typing import IO, Any
 
 import rasterio
 import tifffile
@@ -57,7 +58,7 @@ def require_proj_data() -> None:
 
 
 @contextmanager
-def open_tiff(path: Path) -> Iterator[tifffile.TiffFile]:
+def open_tiff(path: Path | IO[bytes]) -> Iterator[tifffile.TiffFile]:
     """Open a TIFF to see where its blocks lie, without tifffile's log messages about tags that only GDAL needs."""
 
     def is_shown(record: logging.LogRecord) -> bool:
@@ -94,16 +95,16 @@ class _GdalLogger(logging.Logger):
     def isEnabledFor(self, level: int) -> bool:
         return (level >= logging.INFO and _damage_reports.get() is not None) or super().isEnabledFor(level)
 
-    def handle(self, record: logging.LogRecord) -> None:
+    def _log(self, level: int, msg: object, args: Any, *others: Any, **options: Any) -> None:
         reports = _damage_reports.get()
-        if reports is not None and record.levelno >= logging.INFO:
-            text = str(record.args[-1]) if isinstance(record.args, tuple) and record.args else record.getMessage()
-            is_error = "signalled an error" in str(record.msg) and not text.startswith("PROJ")
+        if reports is not None and level >= logging.INFO:
+            text = str(args[-1] if args else msg)
+            is_error = "signalled an error" in str(msg) and not text.startswith("PROJ")
             if is_error or _DAMAGE.search(text):
                 reports.append(text.strip())
                 return
-        if super().isEnabledFor(record.levelno):
-            super().handle(record)
+        if super().isEnabledFor(level):
+            super()._log(level, msg, args, *others, **options)
 
 
 for _name in ("rasterio._err", "rasterio._env"):
