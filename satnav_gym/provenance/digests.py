@@ -22,7 +22,8 @@ def digest_of(value: Any) -> str:
 def digest_of_rules(config: Config) -> str:
     """The settings that decide a flight. Those left at their defaults are left out, so new ones change nothing."""
     settings = _changed(plain(config), plain(Config()))
-    simulator = {key: value for key, value in settings.get("SIMULATOR", {}).items() if key != "CACHE_MB"}
+    speed_only = ("CACHE_MB", "PREPARED_DIR")
+    simulator = {key: value for key, value in settings.get("SIMULATOR", {}).items() if key not in speed_only}
     return digest_of([config.environment.max_episode_steps, simulator, settings.get("TASK", {})])
 
 

@@ -10,7 +10,7 @@ import msgspec
 from satnav_gym.actions import STOP, action_id
 from satnav_gym.config import Config, ConfigSource, read_config, schema
 from satnav_gym.episodes import SatNavDataset
-from satnav_gym.episodes.episode import bare_scene_id
+from satnav_gym.episodes.episode import bare_scene_id, parse_episode_key
 from satnav_gym.episodes.splits import BUNDLED_SPLITS, other_split
 from satnav_gym.errors import ActionError, EpisodeError, OutputError
 from satnav_gym.evaluation import results
@@ -83,7 +83,7 @@ def read_run(folder: str | os.PathLike[str], config: ConfigSource) -> ReplayedRu
     require_settings(recorded, config, folder)
     config = read_config(config, _replayed_settings(contents, config))
 
-    section, split = config.dataset, outcomes[0].episode_key.partition("::")[0]
+    section, split = config.dataset, parse_episode_key(outcomes[0].episode_key)[0]
     if section.data_path is None and split not in BUNDLED_SPLITS:
         raise EpisodeError(f"{folder} is a run over {split}; {_GIVE_DATA}")
     dataset = SatNavDataset(other_split(section, split) or msgspec.structs.replace(section, split=split))
@@ -91,7 +91,7 @@ def read_run(folder: str | os.PathLike[str], config: ConfigSource) -> ReplayedRu
     has_filter = "*" not in section.content_scenes or "*" not in section.episodes_allowed
     varies, rollouts = config.environment.start != schema.Start(), []
     for outcome in outcomes:
-        scene_id, _, episode_id = outcome.episode_key.partition("::")[2].partition("::")
+        _, scene_id, episode_id = parse_episode_key(outcome.episode_key)
         if episode := episodes.get((bare_scene_id(scene_id), episode_id)):
             record, recording = _read_recording(folder, outcome, is_rounded=contents.run is None)
             rollouts.append(Rollout(episode, record.seed if varies else None, recording))

@@ -28,6 +28,7 @@ SETTINGS = {
     "SIMULATOR.RGB_SENSOR.WIDTH": 24,
     "SIMULATOR.RGB_SENSOR.HFOV": 60,
     "SIMULATOR.CACHE_MB": 50,
+    "SIMULATOR.PREPARED_DIR": "elsewhere",
     "ENVIRONMENT.MAX_EPISODE_STEPS": 3,
     "ENVIRONMENT.EPISODE_ORDER": "file",
     "ENVIRONMENT.START.POSITION_JITTER": 9,
@@ -55,7 +56,14 @@ CHANGES = [
     *(("selection", window) for window in [(0, 2), (1, 3), (0, None)]),
     ("seed", 1),
 ]
-HARMLESS = {"SIMULATOR.CACHE_MB", "ENVIRONMENT.EPISODE_ORDER", "TASK.MEASUREMENTS", "copied", (0, None)}
+HARMLESS = {
+    "SIMULATOR.CACHE_MB",
+    "SIMULATOR.PREPARED_DIR",
+    "ENVIRONMENT.EPISODE_ORDER",
+    "TASK.MEASUREMENTS",
+    "copied",
+    (0, None),
+}
 
 
 @pytest.mark.parametrize(("kind", "change"), CHANGES, ids=str)

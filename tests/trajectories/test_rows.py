@@ -13,10 +13,11 @@ from satnav_gym.chat import Conversation, load_chat
 from satnav_gym.compat import Env
 from satnav_gym.config import read_config
 from satnav_gym.errors import ConfigError, EpisodeError, OutputError
-from satnav_gym.evaluation import EvaluationConfig, Evaluator, PolicyStep
+from satnav_gym.evaluation import EvaluationConfig, Evaluator, OpenAIPolicy, PolicyStep
 from satnav_gym.trajectories import ChatRows, Export, ExportedTrajectories, RenderedTrajectories
 from tests.support.pictures import psnr
 from tests.support.runs import ROOT, read_records
+from tests.support.stand_in_server import StandInServer, decode, image_urls, text_of
 from tests.support.world import FORWARD, LEFT, RIGHT, STOP
 from tests.trajectories.conftest import CAMERA
 
@@ -181,6 +182,23 @@ def test_a_chat_runs_turns_and_its_last_unanswered_state_are_kept(world, config,
     assert [(len(each.actions), each.expert_actions[0]) for each in infos] == [
         (n, wandered[0][n][2]) for n in (0, 1, 4, 5)
     ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("history", ["spaced", "conversation"])
+def test_dagger_rows_have_the_prompts_that_a_served_model_got(world, episodes, closing, monkeypatch, history):
+    pytest.importorskip("openai")
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    replies = iter(["left", "forward forward right", "right forward", "forward", "I am lost."])
+    server, chat = closing(StandInServer(lambda body: next(replies))), chat_with(history) | {"retries": 0}
+    config = world.config(episodes[:1], SIMULATOR=CAMERA)
+    policy = OpenAIPolicy(base_url=server.url, model="stand-in", chat=chat)
+    Evaluator(Env(config), policy, EvaluationConfig(world.folder / "run", "test", "served")).run()
+    rows = closing(ChatRows(config, chat, dagger=world.folder / "run", dagger_share=1))
+    assert len(rows) == 5
+    for row, (_, _, body) in zip(rows, server.requests, strict=True):
+        assert "".join(text or "" for _, parts in texts(row["messages"][:-1]) for text in parts) == text_of(body)
+        assert psnr(np.stack(row["images"]), np.stack([decode(url) for url in image_urls(body)]) / 1) > 30
 
 
 def test_a_run_that_cannot_be_replayed_is_refused(world, config, episodes, wandered):
