@@ -3,6 +3,7 @@
 python -m benchmarks.learning cma --seed 1
 python -m benchmarks.learning village --data FOLDER
 python -m benchmarks.learning vlm
+python -m benchmarks.learning vlm_unseen --minutes 30
 python -m benchmarks.learning --plot RUN [RUN ...]
 """
 
@@ -236,7 +237,7 @@ def plot(folders, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     job = parser.add_mutually_exclusive_group(required=True)
-    job.add_argument("model", nargs="?", choices=["cma", "seq2seq", "ppo", "village", "vlm"])
+    job.add_argument("model", nargs="?", choices=["cma", "seq2seq", "ppo", "village", "vlm", "vlm_unseen"])
     job.add_argument("--plot", nargs="+", type=Path, metavar="RUN", help="draw these runs' curves in docs/learning.png")
     parser.add_argument("--seed", type=int, default=1, help="of the towns and of the training")
     parser.add_argument("--minutes", type=float, help="of imitation: 15, or 7 for the village")
@@ -251,6 +252,8 @@ def main():
         village(arguments.data, arguments.seed, arguments.minutes, arguments.episodes)
     elif arguments.model == "vlm":
         learning_vlm.memorise(arguments.seed, arguments.minutes)
+    elif arguments.model == "vlm_unseen":
+        learning_vlm.generalise(arguments.seed, arguments.minutes)
     else:
         run(arguments.model, arguments.seed, arguments.minutes, arguments.steps)
 

@@ -77,7 +77,7 @@ class Monitor(transformers.TrainerCallback):
                 "accuracy": logs["mean_token_accuracy"],
             }
         )
-        if self._ranks.is_first and (is_milestone or control.should_save):
+        if self._ranks.is_first and (control.should_save or self.progress == 1):
             curves.write(self._folder, log.points)
         self.on_point(log.points[-1], is_milestone)
 

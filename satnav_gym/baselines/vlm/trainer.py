@@ -195,6 +195,7 @@ class FineTuner:
             _CHECKPOINTING: is_gpu,
             "dataloader_num_workers": workers,
             "dataloader_pin_memory": is_gpu,
+            "ddp_find_unused_parameters": not settings.model.lora_rank,
             "save_total_limit": 2,
             "report_to": "none",
             "disable_tqdm": True,
