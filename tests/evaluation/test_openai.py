@@ -1,5 +1,6 @@
 import collections
 import itertools
+import json
 import threading
 import time
 import traceback
@@ -10,9 +11,9 @@ import pytest
 from satnav_gym.chat import Turn, load_chat, write_card
 from satnav_gym.compat import Env
 from satnav_gym.config import read_config
-from satnav_gym.errors import ConfigError, PolicyUnavailableError
+from satnav_gym.errors import ConfigError, OutputError, PolicyUnavailableError
 from satnav_gym.evaluation import EvaluationConfig, Evaluator, OpenAIPolicy
-from tests.support.runs import SMALL, read_records, read_tree
+from tests.support.runs import SMALL, read_records, read_summary, read_tree
 from tests.support.stand_in_server import (
     Expert,
     StandInServer,
@@ -224,6 +225,8 @@ def test_a_dead_server_stops_the_run_which_then_resumes(serve, run, expert, tmp_
     with pytest.raises(PolicyUnavailableError, match=f"{server.url} gave no answer"):
         run(server, "run", concurrency=1, max_retries=0)
     assert [record["status"] for record in read_records(tmp_path / "run")] == ["ok", "ok"]
+    with pytest.raises(OutputError, match=r"chat\.frames was 8"):
+        run(server, "run", chat={"frames": 2})
     assert run(again := serve(expert), "run") == run(serve(expert))
     assert not any("route 0" in text_of(body) for _, _, body in again.requests)
 
@@ -304,8 +307,9 @@ def test_the_command_stores_the_format_and_sums_up_usage(cli, serve, tmp_path, m
     (tmp_path / "mine.jinja").write_text("Mine: {{ instruction }}")
     command += [f"policy.base_url={server.url}", "chat.template=mine.jinja"]
     cli(*command)
-    for usage in (record["usage"] for record in read_records(tmp_path / "run")):
-        assert (usage["calls"], usage["unparsed"], usage["prompt_tokens"]) == (2, 1, 200)
+    summary = read_summary(tmp_path / "run")
+    assert json.loads((tmp_path / "run" / "run.json").read_bytes())["policy_id"] == "m"
+    assert [summary["usage"][name] for name in ("calls", "unparsed_share", "prompt_tokens")] == [6, 0.5, 600]
     assert b"Mine: {{ instruction }}" in b"".join(read_tree(tmp_path / "run").values())
     cli(*command, "resume=true", "policy.concurrency=2", "policy.timeout_s=9")
     (tmp_path / "mine.jinja").write_text("Changed: {{ instruction }}")

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
+from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
@@ -58,12 +59,23 @@ class TransformersPolicy(ChatPolicy):
         if self.card:
             self.card.require_processor(processor or {})
         self.model, self.processor = load_model(path, device, dtype, processor, trust_remote_code)
+        self._source = {"path": os.fspath(path), "dtype": dtype, "processor": dict(processor or {})}
         self._encoder = ChatEncoder(self.processor)
         self._waiting: dict[ChatEpisode, Future[PolicyStep]] = {}
 
     @staticmethod
     def card_of(policy_config: Mapping[str, Any]) -> ModelCard | None:
         return read_card(str(policy_config["path"]))
+
+    @staticmethod
+    def default_id(policy_config: Mapping[str, Any]) -> str:
+        """The name under which the model is scored, unless `policy_id` gives another."""
+        return Path(policy_config["path"]).resolve().name
+
+    def provenance_config(self) -> dict[str, Any]:
+        """The settings that decide the replies. `Evaluator` stores them, and refuses to resume with others."""
+        sampling = {"temperature": self._temperature, "max_tokens": self._max_tokens}
+        return self._source | sampling | {"chat": self.chat.as_dict()}
 
     def encode_frame(self, frame: np.ndarray) -> np.ndarray:
         return frame.copy()

@@ -81,7 +81,7 @@ class FineTuner:
                 stack.enter_context(exclusively(folder / ".lock"))
             self._saved = saving.last_save(folder, settings.resume)
             self.rows = stack.enter_context(closing(_make_rows(settings, config, chat)))
-            provenance = self._provenance(config)
+            self.ranks.require_agreement(provenance := self._provenance(config))
             if self._saved and self.ranks.is_first:
                 check_folder(folder, provenance, has_output=True)
             self.log = saving.read_log(self._saved) if self._saved else saving.TrainingLog()

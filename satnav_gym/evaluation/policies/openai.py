@@ -6,6 +6,7 @@ import io
 import threading
 from collections.abc import Mapping
 from concurrent.futures import Future
+from pathlib import PurePath
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -87,6 +88,15 @@ class OpenAIPolicy(ChatPolicy):
         if folder and not card:
             raise ConfigError(f"policy.model_dir is {folder}, which is not a model's folder from `satnav-gym train`")
         return card
+
+    @staticmethod
+    def default_id(policy_config: Mapping[str, Any]) -> str:
+        """The name under which the model is scored, unless `policy_id` gives another."""
+        return PurePath(str(policy_config["model"])).name
+
+    def provenance_config(self) -> dict[str, Any]:
+        """The settings that decide the replies. `Evaluator` stores them, and refuses to resume with others."""
+        return self._fields | {"image_format": self._image_format, "chat": self.chat.as_dict()}
 
     def encode_frame(self, frame: np.ndarray) -> dict[str, Any]:
         if self._image_format == "jpeg":

@@ -1,14 +1,16 @@
 import csv
 import os
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 from satnav_gym.chat import read_card
-from tests.support.runs import ROOT, read_records, read_tree
+from tests.support.runs import ROOT, finish, read_records, read_tree, start
 
 pytest.importorskip("trl")
 
@@ -113,6 +115,18 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(cli, keys, tmp_path, monk
     assert read_tree(run) == finished and not (run / "checkpoints").exists()
 
 
+@pytest.mark.slow
+def test_the_settings_that_a_gpu_gets_by_default_train_too(cli, keys, tiny, tmp_path):
+    from satnav_gym.baselines.vlm.trainer import _CHECKPOINTING
+
+    as_on_a_gpu = ["model.dtype=bfloat16", f"+trainer.{_CHECKPOINTING}=true", "+trainer.dataloader_num_workers=1"]
+    cli(*keys, *as_on_a_gpu, "updates=3", "learning_rate=0.01", "output_dir=run")
+    before, after = weights(tiny), weights(tmp_path / "run")
+    assert {weight.dtype for weight in after.values()} == {torch.bfloat16}
+    for part in ("connector", "text_model.layers.0.self_attn.v_proj"):
+        assert any(not before[name].bfloat16().equal(after[name]) for name in before if part in name)
+
+
 def test_a_run_lasts_one_pass_or_its_minutes(cli, keys, tmp_path):
     rows = int(cli(*keys, "batch_size=1", "output_dir=a").partition(" rows")[0].split()[-1])
     assert curves(tmp_path / "a")[-1]["update"] == curves(tmp_path / "a")[-1]["frames"] == str(rows)
@@ -146,13 +160,30 @@ def test_the_first_releases_card_still_opens():
     assert (card.chat.reply, card.task["SIMULATOR.TURN_ANGLE"], card.processor) == ("arrows", 30, {"image_seq_len": 4})
 
 
-@pytest.mark.slow
-def test_two_ranks_under_torchrun_learn_as_one_rank_with_both_batches(cli, keys, tmp_path):
-    keys += ["updates=3", "passes=4", "save_every_s=0"]
+def under_torchrun(*keys):
     torchrun = ["torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
-    command = [sys.executable, "-m", *torchrun, "-m", "satnav_gym", *keys, "batch_size=2", "output_dir=two"]
+    command = [sys.executable, "-m", *torchrun, "-m", "satnav_gym", *keys]
     result = subprocess.run(command, env=os.environ | {"PYTHONPATH": str(ROOT)}, capture_output=True, text=True)
-    assert result.returncode == 0 and result.stdout.count("on 2 x cpu") == 1, result.stderr
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def under_srun(*keys):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        step = {"MASTER_PORT": str(free.getsockname()[1]), "GLOO_SOCKET_IFNAME": "lo"}
+    step |= {"SLURM_STEP_NUM_TASKS": "2", "SLURM_STEP_TASKS_PER_NODE": "2", "SLURM_STEP_NODELIST": "127.0.0.1"}
+    tasks = []
+    for rank in "01":
+        with mock.patch.dict(os.environ, step, SLURM_PROCID=rank, SLURM_LOCALID=rank):
+            tasks.append(start(*keys))
+    return "".join(map(finish, tasks))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("launch", [under_torchrun, under_srun])
+def test_two_ranks_learn_as_one_rank_with_both_batches(cli, keys, tmp_path, launch):
+    keys += ["updates=3", "passes=4", "save_every_s=0"]
+    assert launch(*keys, "batch_size=2", "output_dir=two").count("on 2 x cpu") == 1
     cli(*keys, "batch_size=4", "output_dir=one")
     assert curves(tmp_path / "two")[-1]["frames"] == "12"
     torch.testing.assert_close(weights(tmp_path / "two"), weights(tmp_path / "one"), rtol=0, atol=2e-5)
