@@ -102,6 +102,7 @@ def _checked(keys: Mapping[str, Any], folder: Path) -> ChatSettings:
     for key in _TEMPLATE_KEYS:
         if _is_file_name(value := given.get(key)):
             given[key] = _read_text(folder / Path(str(value)).expanduser()).strip()
+    given |= {key: str(given[key]).strip().lower() for key in ("reply", "history") if key in given}
     for field in msgspec.structs.fields(ChatSettings):
         try:
             if field.name in given:

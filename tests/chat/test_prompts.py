@@ -125,7 +125,7 @@ def test_the_hydra_group_has_every_key_and_equals_the_name(name):
 
 def test_template_files_are_read_as_windows_saves_them_and_stored_as_text(tmp_path):
     (tmp_path / "mine.jinja").write_bytes("\ufeffTâche: {{ instruction }}\r\n{{ frames }}\r\n".encode())
-    (tmp_path / "mine.yaml").write_bytes(b"\xef\xbb\xbfreply: words\r\ntemplate: mine.jinja\r\n")
+    (tmp_path / "mine.yaml").write_bytes(b"\xef\xbb\xbfreply: Words\r\ntemplate: mine.jinja\r\n")
     stored = read_chat(tmp_path / "mine.yaml").as_dict()
     assert read_chat(stored) == read_chat(tmp_path / "mine.jinja")
     assert stored["template"] == "Tâche: {{ instruction }}\n{{ frames }}"

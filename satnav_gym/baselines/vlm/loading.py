@@ -51,7 +51,7 @@ def load_model(
         model = _load_weights(name, {"dtype": precision, "device_map": place} | options)
     except ConfigError:
         raise
-    except (OSError, ValueError) as error:
+    except (ImportError, OSError, ValueError) as error:
         raise ConfigError(f"cannot load an image-text-to-text model from {name}: {_reason(name, error)}") from None
     if processor:
         _try_one_frame(model, loaded)
@@ -116,6 +116,8 @@ def _try_one_frame(model: Any, processor: Any) -> None:
 
 def _reason(name: str, error: Exception) -> str:
     first_line = str(error).strip().partition("\n")[0]
+    if isinstance(error, ImportError):
+        return first_line
     if not Path(name).is_dir():
         return f"there is no such folder, and as a name on the Hub: {first_line}"
     if Path(name, "checkpoints").is_dir() and read_card(name):
