@@ -66,7 +66,8 @@ def key_presses(flights):
 def searches(episodes):
     """Seconds for the slowest of a few."""
     with viewer(episodes) as ask:
-        queries = [f"episodes?{urlencode({'query': words})}" for words in ("road", "4711", "houses junction", "absent")]
+        texts = ("road", "4711", "houses junction", '"turn left"', "test::large::4711", "absent")
+        queries = [f"episodes?{urlencode({'query': text})}" for text in texts]
         return max(seconds(partial(ask, query)) for query in queries)
 
 

@@ -14,6 +14,8 @@ from satnav_gym.task.top_down_map import to_mercator
 
 
 class Square(NamedTuple):
+    """The ground that a map shows."""
+
     left_m: float
     top_m: float
     side_m: float
@@ -52,7 +54,7 @@ class Plane:
 
 
 def draw_ground(backend: Backend, grid: Grid) -> np.ndarray:
-    """The scene that agent 0 is in."""
+    """A north-up picture of part of the scene that agent 0 is in, as uint8 (H, W, 3)."""
     picture = backend.overview(0, grid)
     return blank_overview(grid) if picture is None else picture
 

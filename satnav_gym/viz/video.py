@@ -1,4 +1,4 @@
-"""Frames to an MP4 or a GIF."""
+"""Writing frames as an MP4 or a GIF."""
 
 import itertools
 import os
@@ -17,7 +17,18 @@ _PALETTE_SAMPLES = 8
 
 
 def save_video(frames: Iterable[np.ndarray], path: str | os.PathLike[str], fps: float = 10) -> None:
-    """Write RGB frames of one size. The suffix picks the format; an MP4 is written as its frames come."""
+    """Write frames as a video. The file appears only when it is complete.
+
+    Args:
+        frames: uint8 (H, W, 3) arrays of one size. An MP4 is written as they arrive; a GIF holds them all in memory.
+        path: The file to write or replace. Its suffix, `.mp4` or `.gif`, chooses the format.
+        fps: Frames per second.
+
+    Raises:
+        ConfigError: The suffix is neither of the two, or `fps` is not above zero.
+        ValueError: There are no frames, or one has another shape or dtype.
+        MissingExtraError: An MP4 needs the `video` extra, which is not installed.
+    """
     path = Path(path)
     writers = {".mp4": _write_mp4, ".gif": _write_gif}
     if path.suffix.lower() not in writers:
@@ -55,7 +66,7 @@ def _write_mp4(frames: Iterator[np.ndarray], path: Path, fps: float) -> None:
 
 
 def _write_gif(frames: Iterator[np.ndarray], path: Path, fps: float) -> None:
-    """One palette and no dither, so that what stands still neither flickers nor is stored again."""
+    """All frames share one palette, with no dithering, so that still areas do not flicker and compress well."""
     kept = [frame.copy() for frame in frames]
     sample = np.vstack(kept[:: -(-len(kept) // _PALETTE_SAMPLES)] + kept[-1:])
     palette = Image.fromarray(sample).quantize(255, Image.Quantize.FASTOCTREE)

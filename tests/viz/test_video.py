@@ -4,10 +4,13 @@ import av
 import gymnasium as gym
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image, ImageSequence
 
 from satnav_gym.errors import ConfigError, MissingExtraError
 from satnav_gym.viz import FlightPanel, draw_panel, save_video
+from satnav_gym.viz.resizing import resize_into
 from tests.support.pictures import psnr
 from tests.support.world import noise, play
 
@@ -34,6 +37,26 @@ def test_camera_map_instruction_and_measures_stand_side_by_side():
     for other, rows in ((panel("Stop."), range(100)), (panel(path_length=12.3), range(400, 472))):
         changed = np.argwhere((other != picture).any(axis=2))
         assert changed[:, 1].min() > 920 and set(changed[:, 0]) <= set(rows)
+
+
+@given(st.lists(st.integers(1, 24), min_size=4, max_size=4))
+def test_shrinking_averages_areas_and_growing_is_bilinear(sides):
+    (height, width), (extra_rows, extra_columns) = sides[:2], sides[2:]
+    small, large = noise(height, width), noise(height + extra_rows, width + extra_columns)
+    # With each pixel repeated, an output pixel is the plain mean of a block.
+    blocks = large.repeat(height, 0).repeat(width, 1).reshape(height, len(large), width, large.shape[1], 3)
+    grown = Image.fromarray(small).resize(large.shape[1::-1], Image.Resampling.BILINEAR)
+    for picture, expected in ((large, blocks.mean((1, 3))), (small, np.array(grown, float))):
+        rows, columns = expected.shape[:2]
+        canvas = np.zeros((rows + 3, columns + 4, 3), np.uint8)
+        resize_into(picture, canvas, 1, 2, rows, columns)
+        assert np.abs(canvas[1:-2, 2:-2] - expected).max() < 3
+        assert canvas.sum() == canvas[1:-2, 2:-2].sum()
+
+
+def test_a_picture_that_is_not_rgb_is_refused():
+    with pytest.raises(ValueError, match=r"not uint8 \(40, 20, 1\)"):
+        resize_into(np.zeros((40, 20, 1), np.uint8), np.zeros((8, 8, 3), np.uint8), 0, 0, 8, 8)
 
 
 def test_accents_and_typographic_marks_have_glyphs_of_their_own():

@@ -1,4 +1,4 @@
-"""Keeps out everyone who was not given the address: other web pages, and other users of the machine."""
+"""Refuses requests from anyone who was not given the address: other web pages, and other users of the machine."""
 
 import secrets
 

@@ -16,11 +16,11 @@ USUAL_PORT = 8765
 
 
 class Server:
-    """It listens from the moment that it is made, so its `address` works as soon as it is printed."""
+    """The viewer's web server. It listens as soon as it is made, so its `address` works by the time it is printed."""
 
     def __init__(self, sessions: Sessions, host: str = "127.0.0.1", port: int | None = None) -> None:
         self._socket, token = _listen(host, port), secrets.token_hex(16)
-        # Or each answer's body would wait 40 ms for its headers to be acknowledged.
+        # Without this, each response's body would wait 40 ms for its headers to be acknowledged.
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         bound, self.port = self._socket.getsockname()[:2]
         ip = ipaddress.ip_address(bound)
@@ -31,7 +31,7 @@ class Server:
         self._uvicorn = uvicorn.Server(options)
 
     def run(self) -> None:
-        """Until `stop`, or Ctrl-C."""
+        """Serve until `stop` is called, or Ctrl-C is pressed."""
         with self._socket:
             self._uvicorn.run([self._socket])
 
@@ -40,7 +40,7 @@ class Server:
 
 
 def _listen(host: str, port: int | None) -> socket.socket:
-    """With no port given, the usual one or, if that is busy, any."""
+    """Open the listening socket. With no port given, it takes the usual one or, if that is busy, any free one."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         return socket.create_server((host, USUAL_PORT if port is None else port), family=family)
