@@ -2,6 +2,7 @@ import argparse
 import importlib
 
 SUITES = (
+    "many_scenes",
     "single_env",
     "vector_env",
     "commands",

@@ -1,12 +1,14 @@
-"""Two other ways to make a frame. Each function gives seconds per frame, on one thread."""
+"""Other ways to make a frame or an overview, timed on one thread. Times are seconds for each frame or scene."""
 
 import math
+import shutil
 
 import cv2
 import numpy as np
 import pyproj
 import rasterio
 from PIL import Image
+from rasterio.enums import Resampling
 from rasterio.vrt import WarpedVRT
 from rasterio.windows import Window
 
@@ -24,7 +26,7 @@ def views(scene, poses):
 
 
 def four_stage_frame(scene, view, size):
-    """The reference's method: read the unrotated and the rotated window, rotate, crop and resize."""
+    """The original SatNav's method: read the unrotated and the rotated window, rotate, crop and resize."""
     column, row, side, heading = view
     spread = abs(math.sin(math.radians(heading))) + abs(math.cos(math.radians(heading)))
     inner, outer = (
@@ -44,11 +46,11 @@ def four_stage(path, poses, size=448, repeats=2):
         scene = file if file.crs == "EPSG:3857" else WarpedVRT(file, crs="EPSG:3857", resampling=1)
         placed = views(scene, poses)
 
-        def fly():
+        def run():
             for view in placed:
                 four_stage_frame(scene, view, size)
 
-        return best_of(repeats, fly) / len(poses)
+        return best_of(repeats, run) / len(poses)
 
 
 def four_stage_export(path, poses, folder):
@@ -56,11 +58,11 @@ def four_stage_export(path, poses, folder):
     cv2.setNumThreads(1)
     with rasterio.open(path) as scene:
 
-        def fly():
+        def run():
             for index, view in enumerate(views(scene, poses)):
                 Image.fromarray(four_stage_frame(scene, view, 448)).save(folder / f"{index}.jpg", quality=75)
 
-        return best_of(1, fly) / len(poses)
+        return best_of(1, run) / len(poses)
 
 
 def opencv_warp(path, poses, size=448, batch=1):
@@ -74,8 +76,22 @@ def opencv_warp(path, poses, size=448, batch=1):
             matrices.append(np.column_stack([linear, (column - 0.5, row - 0.5) - linear.sum(axis=1) * (size - 1) / 2]))
     frames = list(np.zeros((batch, size, size, 3), np.uint8))
 
-    def fly():
+    def run():
         for index, matrix in enumerate(matrices):
             cv2.warpAffine(pixels, matrix, (size, size), frames[index % batch], cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
 
-    return best_of(3, fly) / len(poses)
+    return best_of(3, run) / len(poses)
+
+
+def gdal_overview(path, level):
+    """GDAL's average overview of one level, as `gdaladdo -r average` builds it, in a copy of the scene."""
+    copy = shutil.copyfile(path, path.with_name("overviews.tif"))
+
+    def run():
+        with rasterio.open(copy, "r+") as scene:
+            scene.build_overviews([2**level], Resampling.average)
+
+    try:
+        return best_of(1, run)
+    finally:
+        copy.unlink()

@@ -99,7 +99,7 @@ def main():
     report.ratio("Evaluator, 1,000 episodes, an episode", long_s, "100 episodes", short_s, floor=0.9)
     report.limit("Evaluator, 1,000 episodes: peak memory", long_mb, 1.05 * short_mb, "MB")
 
-    validate_s = in_clean_process(validation, config(BENCHMARK_EPISODES, workload.scene_names(59)))
+    validate_s = in_clean_process(validation, config(BENCHMARK_EPISODES, workload.linked_scenes(59)))
     frames_s = 5000 * in_clean_process(baselines.four_stage, scene, poses)
     report.ratio(f"Validate, {BENCHMARK_EPISODES:,} episodes", validate_s, "5,000 four-stage frames", frames_s, floor=1)
     report.show()

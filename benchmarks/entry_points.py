@@ -220,10 +220,10 @@ def report_commands(report, scenes, count):
 
 
 def main(count=TRAIN_EPISODES):
-    report, scenes = Report("Entry points"), workload.scene_names(59)
+    report, scenes = Report("Entry points"), workload.linked_scenes(59)
     report_starts(report)
     report_loads(report, scenes, count)
-    report_resets(report, scenes, count)
+    report_resets(report, workload.distinct_scenes(), count)
     report_places(report)
     report_faces(report)
     report_commands(report, scenes, count)

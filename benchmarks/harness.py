@@ -60,6 +60,13 @@ class Report:
         verdict = "" if floor is None else f"{floor:g}x: {'met' if ratio >= floor else 'MISSED'}"
         self._table.add_row(case, duration(ours_s), f"{baseline}, {duration(baseline_s)}", f"{ratio:.2f}x", verdict)
 
+    def slowdown(self, case, ours_s, baseline, baseline_s, ceiling=None):
+        """How many times as long as the baseline."""
+        ratio = ours_s / baseline_s
+        verdict = "" if ceiling is None else f"at most {ceiling:g}x: {'met' if ratio <= ceiling else 'MISSED'}"
+        row = (duration(ours_s), f"{baseline}, {duration(baseline_s)}", f"{ratio:.2f}x as long", verdict)
+        self._table.add_row(case, *row)
+
     def limit(self, case, value, limit, unit):
         verdict = f"at most {limit:,.0f}: {'met' if value <= limit else 'MISSED'}"
         self._table.add_row(case, f"{value:,.0f} {unit}", "", "", verdict)

@@ -87,8 +87,8 @@ def main():
 
     compressed = workload.large_scene("deflate-tiles", tiled=True, compress="deflate").stem
     for case, cache_mb, scenes in [
-        ("59 scenes (37 GB)", 1024, workload.scene_names(59)),
-        ("59 scenes (37 GB)", 64, workload.scene_names(59)),
+        ("18 scenes (11 GB)", 1024, workload.distinct_scenes()),
+        ("18 scenes (11 GB)", 64, workload.distinct_scenes()),
         ("a compressed scene", 64, [compressed]),
     ]:
         peak_mb = in_clean_process(peak_memory, cache_mb, scenes)

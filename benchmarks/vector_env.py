@@ -89,7 +89,7 @@ def main():
         report.ratio(f"{size} px, sync", in_clean_process(replay, actions, size, vectorization_mode="sync"), *opencv)
         async_s = in_clean_process(replay, record(8)[0], size, vectorization_mode="async")
         report.ratio(f"{size} px, async, 8 envs", async_s, *opencv)
-        scenes = workload.scene_names(7)  # 4.4 GB, against the default 1,024 MB
+        scenes = workload.distinct_scenes(7)  # 4.4 GB, against the default 1,024 MB
         report.ratio(f"{size} px, scenes of 4x the cache", in_clean_process(roam, size, scenes), *opencv)
 
     plain_s = in_clean_process(replay, actions, 84, num_threads=1)

@@ -1,4 +1,4 @@
-"""The large scene and its episodes, written once into a scratch folder."""
+"""Scenes of the benchmark's size and their episodes, written once into a scratch folder."""
 
 import functools
 import gzip
@@ -22,10 +22,11 @@ FOLDER = Path(os.environ.get("SATNAV_BENCH_DIR", "outputs/benchmarks")).absolute
 # The size, scale and place of the benchmark's Amsterdam-1.
 WIDTH, HEIGHT, PIXEL_MERC = 12774, 16375, 0.29858
 TRANSFORM = Affine(PIXEL_MERC, 0, 541_600, 0, -PIXEL_MERC, 6_868_400)
+DISTINCT_SCENES = 18
 _DISTINCT_EPISODES = 1180  # twenty for each of 59 scenes
 
 
-class Airspace(NamedTuple):
+class Region(NamedTuple):
     """A scene's place and size, and how routes lie in it."""
 
     transform: Affine = TRANSFORM
@@ -35,29 +36,34 @@ class Airspace(NamedTuple):
     edge_merc: float = 200
 
 
-_AMSTERDAM = Airspace()
+_AMSTERDAM = Region()
 
 
-def large_scene(name="large", **profile):
-    """The bundled town, repeated. By default it is uncompressed, in full-width strips."""
-    path = FOLDER / f"{name}.tif"
+def large_scene(name="large", shift=0, driver="GTiff", **profile):
+    """The bundled town, repeated, and moved east by `shift` pixels. By default it is uncompressed, in strips."""
+    path = FOLDER / f"{name}.{'tif' if driver == 'GTiff' else 'jp2'}"
     if not path.exists():
-        with rasterio.open(next((ASSETS / "scenes").iterdir())) as source:
-            town = source.read()
+        with rasterio.open(ASSETS / "scenes" / "Willowford.tif") as source:
+            town = np.roll(source.read(), shift, axis=2)
         profile = {"count": 3, "crs": "EPSG:3857", "transform": TRANSFORM, "width": WIDTH, "height": HEIGHT} | profile
         width, height = profile["width"], profile["height"]
         band = np.tile(town, (1, 1, math.ceil(width / town.shape[2])))[:, :, :width]
         if profile["count"] == 4:
             band = np.concatenate([band, np.full_like(band[:1], 255)])
-        with replacing(path) as partial, rasterio.open(partial, "w", "GTiff", dtype="uint8", **profile) as file:
+        with replacing(path) as partial, rasterio.open(partial, "w", driver, dtype="uint8", **profile) as file:
             for top in range(0, height, band.shape[1]):
                 rows = min(band.shape[1], height - top)
                 file.write(band[:, :rows], window=((top, top + rows), (0, width)))
     return path
 
 
-def scene_names(count):
-    """Links to the large scene. To the cache of tiles each is another scene, and they take no disk."""
+def distinct_scenes(count=DISTINCT_SCENES):
+    """The names of scenes like the large one, each a file of its own with its own pixels, of 0.63 GB."""
+    return [large_scene(f"distinct-{index}", shift=37 * index).stem for index in range(count)]
+
+
+def linked_scenes(count):
+    """The names of links to the large scene, for cases that read only headers. They take no disk."""
     names = ["large", *(f"large-{index}" for index in range(1, count))]
     for name in names[1:]:
         if not (FOLDER / f"{name}.tif").exists():
@@ -65,24 +71,24 @@ def scene_names(count):
     return names
 
 
-def dataset(count=400, scenes=("large",), airspace=_AMSTERDAM):
+def dataset(count=400, scenes=("large",), region=_AMSTERDAM):
     """The arguments of `gym.make` for routes like the benchmark's: about 380 m, with two turns."""
     large_scene()
     path = FOLDER / f"{count}-over-{len(scenes)}-{scenes[0]}.json"
     if not path.exists():
         random = np.random.default_rng(0)
-        episodes = [_episode(index, scenes[index % len(scenes)], random, airspace) for index in range(count)]
+        episodes = [_episode(index, scenes[index % len(scenes)], random, region) for index in range(count)]
         with replacing(path) as partial:
             partial.write_text(json.dumps({"episodes": episodes}))
     return {"data_path": str(path), "scenes_dir": str(FOLDER)}
 
 
 def elsewhere(latitude, altitude_m):
-    """A scene at another latitude, and as `dataset`, routes over it at another altitude."""
+    """A scene at another latitude, and the arguments of `gym.make` for routes over it at another altitude."""
     north = geo.to_mercator(0.0, float(latitude))[1]
     transform, edge_merc = Affine(PIXEL_MERC, 0, 0, 0, -PIXEL_MERC, north), 2 * altitude_m * geo.mercator_scale(north)
     scene = large_scene(f"at-{latitude}-for-{altitude_m}", transform=transform, width=8192, height=8192)
-    return scene, dataset(40, (scene.stem,), Airspace(transform, 8192, 8192, altitude_m, edge_merc))
+    return scene, dataset(40, (scene.stem,), Region(transform, 8192, 8192, altitude_m, edge_merc))
 
 
 def episode_file(count, scenes, indent=None, suffix=".json"):
@@ -116,10 +122,10 @@ def expert_flights(count, first=0, arguments=None):
     return flights, np.array(poses)
 
 
-def _episode(index, scene, random, airspace=_AMSTERDAM):
-    west, north = airspace.transform.c, airspace.transform.f
-    low = np.array([west, north - airspace.height * PIXEL_MERC]) + airspace.edge_merc
-    high = np.array([west + airspace.width * PIXEL_MERC, north]) - airspace.edge_merc
+def _episode(index, scene, random, region=_AMSTERDAM):
+    west, north = region.transform.c, region.transform.f
+    low = np.array([west, north - region.height * PIXEL_MERC]) + region.edge_merc
+    high = np.array([west + region.width * PIXEL_MERC, north]) - region.edge_merc
     while True:
         headings = np.cumsum([random.uniform(0, 360), *random.uniform(-110, 110, 2)])
         legs = np.radians(np.repeat(headings, random.integers(4, 10, 3)))
@@ -127,7 +133,7 @@ def _episode(index, scene, random, airspace=_AMSTERDAM):
         points = np.cumsum([random.uniform(low, high), *strides], axis=0)
         if (points > low).all() and (points < high).all():
             break
-    path = [[*geo.to_lon_lat(*point), airspace.altitude_m] for point in points.tolist()]
+    path = [[*geo.to_lon_lat(*point), region.altitude_m] for point in points.tolist()]
     return {
         "episode_id": index,
         "trajectory_id": index,
