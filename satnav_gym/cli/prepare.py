@@ -44,8 +44,8 @@ def run(job: Job) -> None:
             workers = options.workers or min(available_cores(), _DEFAULT_MAX_WORKERS)
             with progress("Tiles") as on_progress:
                 preparation.write(plan, levels, workers, on_progress)
-    if plan.errors:
-        raise SceneError(f"the other scenes are not affected, but {_first_of(plan.errors)}")
+    if plan.errors:  # only now, so that the other scenes are prepared
+        raise SceneError(_first_of(plan.errors))
     if levels and not options.dry_run:
         say("Done. Envs and commands now use these files.")
 

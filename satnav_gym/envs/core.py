@@ -88,9 +88,13 @@ class EnvCore:
         for index in self.sampler.draws(sampler_state.generator, sampler_state.draws, sampler_state.steps):
             sampler_state.draws += 1
             try:
-                return self._start(env, index)
+                self._start(env, index)
+                break
             except NotNavigableError:
                 self.sampler.refuse(index)
+        if self.task.is_reading_from_disk:
+            ahead = _copied(sampler_state)  # so that looking at the next draw does not make it
+            self.task.read_ahead(self.episodes[next(self.sampler.draws(ahead.generator, ahead.draws, ahead.steps))])
 
     def current_episode(self, env: int) -> VLNEpisode | None:
         setup = self.task.setups[env]

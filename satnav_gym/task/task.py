@@ -1,6 +1,7 @@
 """`VLNTask`: a batch of agents, each in its own episode."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from satnav_gym.actions import ACTION_NAMES, IDLE, action_id
 from satnav_gym.config.schema import Config, radius_for
+from satnav_gym.episodes import VLNEpisode
 from satnav_gym.errors import ActionError, EpisodeError, LifecycleError, NotNavigableError
 from satnav_gym.sim.agent_view import AgentView
 from satnav_gym.sim.backend import Backend
@@ -119,6 +121,18 @@ class VLNTask:
             except Exception:
                 self._states["is_active"][agent] = False
                 raise
+
+    @property
+    def is_reading_from_disk(self) -> bool:
+        """Whether frames have lately waited for a disk. `read_ahead` does nothing otherwise."""
+        return isinstance(self.backend, SatSim) and self.backend.is_reading_from_disk
+
+    def read_ahead(self, episode: VLNEpisode) -> None:
+        """Start reading from disk the imagery of an episode that will run soon. It changes no result."""
+        if isinstance(self.backend, SatSim) and self.backend.is_reading_from_disk:
+            with suppress(EpisodeError):  # which the episode raises again when it starts
+                setup = EpisodeSetup.of(episode)
+                self.backend.read_ahead(episode.scene_id, setup.pose, setup.route)
 
     def step(self, actions: np.ndarray) -> None:
         """Take one action for each agent.
