@@ -14,6 +14,7 @@ from satnav_gym.config import Config, plain, schema
 from satnav_gym.episodes import VLNEpisode
 from satnav_gym.episodes.selection import Selection
 from satnav_gym.errors import OutputError
+from satnav_gym.evaluation.results import RUN
 from satnav_gym.provenance import PROVENANCE, Provenance, refusal
 from satnav_gym.provenance.digests import digest_of, digest_of_parts, digest_of_rules
 from satnav_gym.trajectories import layout
@@ -146,7 +147,7 @@ class ExportFolder:
         folder = self.path
         signs = [folder / UNFINISHED, folder / layout.LEFT_OUT, *(folder / video / layout.RECEIPT for video in videos)]
         is_ours = "flown_by" in stored.settings.values if stored else any(map(Path.exists, signs))
-        names = (layout.ANNOTATIONS, layout.SUMMARY, PROVENANCE)
+        names = (layout.ANNOTATIONS, layout.SUMMARY, PROVENANCE, RUN)
         if not is_ours and (videos or any((folder / name).exists() for name in names)):
             raise OutputError(f"{folder} holds files that `satnav-gym export` did not write; choose another output_dir")
 

@@ -92,7 +92,9 @@ def test_ranks_make_the_same_export_and_the_last_writes_the_annotations(export, 
     assert read_tree(world.folder / "out") == read_tree(world.folder / "whole")
 
 
-@pytest.mark.parametrize("theirs", ["annotations.json", "summary.json", "images/town_satnav_000000/rgb/001.jpg"])
+@pytest.mark.parametrize(
+    "theirs", ["annotations.json", "summary.json", "run.json", "images/town_satnav_000000/rgb/001.jpg"]
+)
 @pytest.mark.parametrize("resume", [False, True])
 def test_files_that_are_not_ours_are_never_replaced(export, world, theirs, resume):
     (path := world.folder / "out" / theirs).parent.mkdir(parents=True)
