@@ -91,6 +91,12 @@ class Mosaic:
                 has_data[overlap[1]] |= self._tiles[index].read_has_data(overlap[0], row_step)
         return has_data
 
+    def verify_checksums(self, window: Window) -> None:
+        window = window.moved(self._left, self._top)
+        for index in self._index.overlapping(window):
+            if overlap := window.overlap(self._tiles[index].window):
+                self._tiles[index].verify_checksums(overlap[0])
+
     def _fills_its_box(self) -> bool:
         import shapely
 
@@ -109,6 +115,9 @@ class _Copied:
 
     def read_has_data(self, window: Window, row_step: int = 1) -> np.ndarray:
         return self._file.read_has_data(window.moved(-self.window.left, -self.window.top), row_step)
+
+    def verify_checksums(self, window: Window) -> None:
+        self._file.verify_checksums(window.moved(-self.window.left, -self.window.top))
 
 
 class _Resampled:
@@ -141,6 +150,9 @@ class _Resampled:
             own = self._file.read_has_data(source)
             has_data &= np.all([own[row, column] for row in rows for column in columns], axis=0)
         return has_data
+
+    def verify_checksums(self, window: Window) -> None:
+        self._file.verify_checksums(self._neighbours(*self._positions(window, 1))[0])
 
     def _positions(self, window: Window, row_step: int) -> tuple[np.ndarray, np.ndarray]:
         """Where the centres of these pixels of the mosaic lie in the file."""

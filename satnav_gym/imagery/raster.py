@@ -92,7 +92,12 @@ class Raster:
 
     def check_readable(self) -> None:
         """Raise `SceneError` unless there is imagery, and a little of it can be decoded."""
-        self._read_colours(self._first_window_with_data)
+        self.check(self._first_window_with_data)
+
+    def check(self, window: Window) -> None:
+        """Raise `SceneError` if a decoder or a checksum finds damage in this window."""
+        self._read_colours(window)
+        self._pixels.verify_checksums(window)
 
     def _read_colours(self, window: Window) -> np.ndarray:
         values = np.empty((*window.shape, self._pixels.channels), self._pixels.dtype)

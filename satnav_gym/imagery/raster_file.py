@@ -8,13 +8,16 @@ from pathlib import Path
 import numpy as np
 import rasterio
 from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.errors import RasterioError
 
 from satnav_gym.errors import SceneError
 from satnav_gym.imagery.bands import colour_bands, low_depth_scale, palette_of
 from satnav_gym.imagery.changes import FileWatch
+from satnav_gym.imagery.checksums import DeflateBlocks
 from satnav_gym.imagery.georeference import require_georeference
 from satnav_gym.imagery.handles import shared_handles
 from satnav_gym.imagery.listing import NOT_PIXELS
+from satnav_gym.imagery.opening import open_dataset
 from satnav_gym.imagery.source import SceneSource
 from satnav_gym.imagery.strips import Strips
 from satnav_gym.imagery.unpacking import UnpackedBlocks
@@ -34,7 +37,6 @@ class RasterFile:
         may_have_gaps: Whether any pixel could be marked as no imagery.
         is_compressed: Whether a read runs a decoder.
         decodes_whole_rows: Whether a read decodes from edge to edge, however narrow its window is.
-        block_shape: The rows and columns that are decoded together.
         regions: The windows outside which there is no imagery.
     """
 
@@ -90,9 +92,18 @@ class RasterFile:
             has_data &= _in_any_band(is_data)
         return has_data
 
+    def verify_checksums(self, window: Window, thoroughly: bool = True) -> None:
+        """Raise `SceneError` if a DEFLATE block of this file, or of a VRT's source, is damaged."""
+        for path, part in self._vrt.source_windows(window) if self._vrt else [(self.path, window)]:
+            if path not in self._deflate_blocks:
+                self._deflate_blocks[path] = DeflateBlocks.of(path)
+            if blocks := self._deflate_blocks[path]:
+                blocks.check(part, thoroughly)
+
     def _note_files(self, dataset: rasterio.DatasetReader) -> None:
         root = parse_vrt(self.path) if dataset.driver == "VRT" else None
         self._vrt = None if root is None else VrtLayout(self.path, root, self.regions[0])
+        self._opened_sources: set[Path] = set()
         others = [] if self._vrt else [Path(name) for name in dataset.files if not name.lower().endswith(NOT_PIXELS)]
         self._pixel_files = list(dict.fromkeys([self.path, Path(f"{self.path}.msk"), *others]))
         self._watch.add([*self._pixel_files, *(self._vrt.files if self._vrt else ())])
@@ -113,8 +124,12 @@ class RasterFile:
             # GDAL's own mask misses an alpha band that is not the second or the fourth.
             alphas = [band for band, kind in enumerate(dataset.colorinterp, start=1) if kind == ColorInterp.alpha]
             self._alpha_band = next((band for band in alphas if band not in self._bands), 0)
-            self._masked_bands = _bands_with_masks(dataset, self._bands)
-            values = [dataset.nodatavals[band - 1] if source.nodata is None else source.nodata for band in self._bands]
+            # A PNG's transparent colour is given this way. GDAL's mask for it would decode the picture a second time.
+            colour = [float(value) for value in dataset.tags().get("NODATA_VALUES", "").split()]
+            has_nodata_colour = len(colour) == dataset.count == len(self._bands)
+            self._masked_bands = [] if has_nodata_colour else _bands_with_masks(dataset, self._bands)
+            own = colour if has_nodata_colour else dataset.nodatavals
+            values = [own[band - 1] if source.nodata is None else source.nodata for band in self._bands]
             if any(value is not None for value in values):
                 kind = self._stored_dtype if self._stored_dtype.kind == "f" else np.float64
                 with np.errstate(over="ignore"):
@@ -134,9 +149,9 @@ class RasterFile:
         has_compression = "COMPRESSION" in dataset.tags(ns="IMAGE_STRUCTURE")
         self.is_compressed = has_compression or dataset.driver not in _UNCOMPRESSED_DRIVERS
         self._is_uncompressed_tiff = dataset.driver == "GTiff" and not has_compression
-        self.block_shape: tuple[int, int] = dataset.block_shapes[0]
+        self._deflate_blocks: dict[Path, DeflateBlocks | None] = {} if self.is_compressed else {self.path: None}
         self._unpacked = UnpackedBlocks.of(self.path, dataset) if self.is_compressed and not self._vrt else None
-        is_striped = self.block_shape[1] >= self.width and not self._vrt
+        is_striped = dataset.block_shapes[0][1] >= self.width and not self._vrt
         self.decodes_whole_rows = self.is_compressed and is_striped and not self._unpacked
 
     def _read(self, bands: list[int], window: Window, row_step: int = 1, out: np.ndarray | None = None) -> np.ndarray:
@@ -148,6 +163,7 @@ class RasterFile:
                 reader.read(bands, window, out, row_step)
             else:
                 self._read_with_gdal("read", bands, window, row_step, out)
+            self.verify_checksums(window, thoroughly=False)
         return out
 
     def _read_with_gdal(self, method: str, bands: list[int], window: Window, row_step: int, out: np.ndarray) -> None:
@@ -168,11 +184,24 @@ class RasterFile:
         """A change on disk is reported in place of any error that it caused."""
         files = self._pixel_files + self._vrt.files_in(window) if self._vrt else self._pixel_files
         try:
+            if self._vrt:
+                self._watch.require_unchanged(files)
+                self._require_sources(self._vrt.rasters_in(window))
             yield
         except Exception:
             self._watch.require_unchanged(files)
             raise
         self._watch.require_unchanged(files)
+
+    def _require_sources(self, sources: list[Path]) -> None:
+        """GDAL reports a source that it cannot open only once in a process, and after that draws it black."""
+        for source in sources:
+            if source not in self._opened_sources:
+                try:
+                    open_dataset(source).close()
+                except RasterioError as error:
+                    raise SceneError(f"{self.path}: its source {source} is missing or corrupt: {error}") from None
+                self._opened_sources.add(source)
 
     @cached_property
     def strips(self) -> Strips | None:

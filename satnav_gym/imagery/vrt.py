@@ -24,24 +24,40 @@ class VrtLayout:
 
     def __init__(self, path: Path, root: ElementTree.Element, whole: Window) -> None:
         parents = {child: parent for parent in root.iter() for child in parent}
-        placed: dict[tuple[Path, Window], None] = {}
+        placed: dict[tuple[Path, Window], Window | None] = {}  # to the source's own window, if that is given
         self.is_plain = "subClass" not in root.attrib
         for element, source in vrt_sources(path, root):
             parent = parents[element]
-            rectangle = parent.find("DstRect")
+            rectangle, own = parent.find("DstRect"), parent.find("SrcRect")
             self.is_plain &= rectangle is not None and all(
                 parent.find(tag) is None for tag in ("NODATA", "UseMaskBand")
             )
-            placed[source, whole if rectangle is None else _window(rectangle)] = None
-        files_of = {source: _with_nested(source, {path.resolve()}) for source, _ in placed}
+            placed[source, whole if rectangle is None else _window(rectangle)] = None if own is None else _window(own)
+        self._rasters = _raster_sources(path, root)
+        files_of = {source: self._with_nested(source, {path.resolve()}) for source, _ in placed}
         self.is_plain &= all(files == [source] for source, files in files_of.items())
         self._files = [[*files_of[source], Path(f"{source}.msk")] for source, _ in placed]
+        self._own_windows = list(placed.values())
         self._index = WindowIndex([window for _, window in placed])
         self.files = list(dict.fromkeys(file for files in self._files for file in files))
 
     def files_in(self, window: Window) -> list[Path]:
         """The files that a read of this window can depend on."""
         return [file for index in self._index.overlapping(window) for file in self._files[index]]
+
+    def rasters_in(self, window: Window) -> list[Path]:
+        """Those of `files_in` that GDAL opens as rasters by that path: not archives, URLs or raw data."""
+        return [file for file in self.files_in(window) if file in self._rasters]
+
+    def source_windows(self, window: Window) -> Iterator[tuple[Path, Window]]:
+        """The sources that fill this window, each with the part of it that is used."""
+        for index in self._index.overlapping(window):
+            placed, own = self._index.windows[index], self._own_windows[index]
+            if own and (overlap := window.overlap(placed)):
+                scale = np.tile(np.divide(own.shape, placed.shape)[::-1], 2)
+                left, top, right, bottom = (scale * overlap[0].moved(-placed.left, -placed.top)).tolist()
+                part = Window(math.floor(left), math.floor(top), math.ceil(right), math.ceil(bottom))
+                yield self._files[index][0], part.moved(own.left, own.top)
 
     def covered(self, window: Window, row_step: int) -> np.ndarray:
         """Which pixels of every `row_step`-th row lie in a source's rectangle."""
@@ -50,6 +66,14 @@ class VrtLayout:
             if overlap := window.overlap(self._index.windows[index], row_step):
                 is_covered[overlap[1]] = True
         return is_covered
+
+    def _with_nested(self, path: Path, seen: set[Path]) -> list[Path]:
+        if path.resolve() in seen or (root := parse_vrt(path)) is None:
+            return [path]
+        seen.add(path.resolve())
+        self._rasters |= _raster_sources(path, root)
+        sources = dict.fromkeys(source for _, source in vrt_sources(path, root))
+        return [path, *(file for source in sources for file in self._with_nested(source, seen))]
 
 
 def parse_vrt(path: Path) -> ElementTree.Element | None:
@@ -79,12 +103,13 @@ def vrt_sources(path: Path, root: ElementTree.Element) -> Iterator[tuple[Element
             yield element, source
 
 
-def _with_nested(path: Path, seen: set[Path]) -> list[Path]:
-    if path.resolve() in seen or (root := parse_vrt(path)) is None:
-        return [path]
-    seen.add(path.resolve())
-    sources = dict.fromkeys(source for _, source in vrt_sources(path, root))
-    return [path, *(file for source in sources for file in _with_nested(source, seen))]
+def _raster_sources(path: Path, root: ElementTree.Element) -> set[Path]:
+    raw_data = set(root.iterfind("VRTRasterBand/SourceFilename"))
+    return {
+        source
+        for element, source in vrt_sources(path, root)
+        if element not in raw_data and not re.match(r"/vsi|\w{2,}:", element.text or "")
+    }
 
 
 def _window(rectangle: ElementTree.Element) -> Window:

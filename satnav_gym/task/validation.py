@@ -14,16 +14,23 @@ from satnav_gym.episodes import SatNavDataset, VLNEpisode
 from satnav_gym.episodes.dataset import require_episodes
 from satnav_gym.episodes.splits import find_splits
 from satnav_gym.errors import EpisodeError, MissingFileError, SceneError
+from satnav_gym.imagery.opening import require_proj_data
+from satnav_gym.imagery.route_check import check_imagery_along
 from satnav_gym.sim.backend import swap_hint
+from satnav_gym.sim.satsim import SatSim
 from satnav_gym.task.runner import NOT_NAVIGABLE, EpisodeRunner
 
 
 class Problem(NamedTuple):
+    """One thing that is wrong: its kind, such as "missing scene", and a message that says where."""
+
     kind: str
     message: str
 
 
 class Group(NamedTuple):
+    """What episodes are counted by."""
+
     split: str
     scene_id: str
     trajectory_type: str
@@ -31,6 +38,8 @@ class Group(NamedTuple):
 
 @dataclass
 class Findings:
+    """The problems, and for each group its number of episodes and how many of those have a problem."""
+
     problems: list[Problem] = field(default_factory=list)
     episodes: Counter[Group] = field(default_factory=Counter)
     bad_episodes: Counter[Group] = field(default_factory=Counter)
@@ -41,8 +50,21 @@ def validate(
     splits: Iterable[str] | None = None,
     on_progress: Callable[[int, int], None] | None = None,
 ) -> Findings:
-    """Check these splits or, by default, every split that `DATASET.DATA_PATH` can name."""
+    """Find every problem in a dataset.
+
+    Args:
+        config: The task config.
+        splits: The splits to check. By default, every split that `DATASET.DATA_PATH` can name.
+        on_progress: Called with the number of a split's episodes that are checked, and their total.
+
+    Returns:
+        The problems. A malformed episode or a missing file is one of them, and is not raised.
+
+    Raises:
+        ConfigError: The config is wrong.
+    """
     settings, findings = read_config(config), Findings()
+    require_proj_data()  # or every scene would be reported as unreadable
     for split in _splits_to_check(settings.dataset) if splits is None else splits:
         try:
             dataset = SatNavDataset(
@@ -81,7 +103,7 @@ def _check_dataset(config: Config, dataset: SatNavDataset) -> Iterator[tuple[VLN
         by_scene[episode.scene_id].append(episode)
     with closing(EpisodeRunner(config, dataset.scenes_dir)) as runner:
         for scene_id, episodes in by_scene.items():
-            scene_problems = _check_scene(runner, scene_id)
+            scene_problems = _check_scene(runner, scene_id, episodes)
             for episode in episodes:
                 try:
                     yield episode, scene_problems or list(_check_episode(runner, episode))
@@ -90,9 +112,14 @@ def _check_dataset(config: Config, dataset: SatNavDataset) -> Iterator[tuple[VLN
                     yield episode, scene_problems
 
 
-def _check_scene(runner: EpisodeRunner, scene_id: str) -> list[Problem]:
+def _check_scene(runner: EpisodeRunner, scene_id: str, episodes: list[VLNEpisode]) -> list[Problem]:
+    backend = runner.task.backend
     try:
-        runner.task.backend.check_scene(scene_id)
+        backend.check_scene(scene_id)
+        if isinstance(backend, SatSim):
+            routes = ([each.start_position, *each.route(), each.goals[0].position] for each in episodes)
+            arrays = (np.array(route, np.float64) for route in routes)
+            check_imagery_along(backend.scene(scene_id), arrays, backend.camera.reach_per_altitude)
     except MissingFileError as error:
         return [Problem("missing scene", str(error))]
     except SceneError as error:
