@@ -19,6 +19,7 @@ from safetensors.torch import load_file
 
 from satnav_gym.baselines.vlm import load_model
 from satnav_gym.baselines.vlm.monitor import Monitor
+from satnav_gym.baselines.vlm.saving import read_log
 
 STORED = Path(__file__).parents[2] / "stored"
 
@@ -155,7 +156,9 @@ def test_a_wrong_setting_is_named(cli, keys, key, message):
         cli(*keys, key)
 
 
-def test_the_first_releases_card_still_opens():
+def test_a_stored_card_and_log_still_open():
+    log = read_log(STORED / "vlm-card-1")
+    assert (log.update, log.frames, log.points[-1]["update"]) == (4, 27, 4)
     card = read_card(STORED / "vlm-card-1")
     assert (card.chat.reply, card.task["SIMULATOR.TURN_ANGLE"], card.processor) == ("arrows", 30, {"image_seq_len": 4})
 
