@@ -38,6 +38,30 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
 
 
+def test_every_class_function_and_method_of_the_api_pages_has_a_docstring():
+    """The pages leave out what has none. A method may rely on the docstring of the one that it overrides."""
+    griffe = pytest.importorskip("griffe")
+    package = griffe.load("satnav_gym", search_paths=[ROOT], resolve_aliases=True)
+
+    def undocumented(item):
+        if not (item.is_attribute or item.docstring or is_inherited(item)):
+            yield item.path
+        for name, member in item.members.items() if item.is_module or item.is_class else ():
+            if member.is_public and not name.startswith("_") and not member.is_module:
+                yield from undocumented(member)
+
+    def is_inherited(item):
+        if not item.parent.is_class:
+            return False
+        bases = item.parent.mro()
+        has_outside_base = any(len(each.resolved_bases) < len(each.bases) for each in [item.parent, *bases])
+        return has_outside_base or any(item.name in base.members for base in bases)
+
+    pages = "".join(page.read_text() for page in ROOT.glob("docs/api/*.md"))
+    names = re.findall(r"^::: satnav_gym\.(\S+)", pages, re.MULTILINE)
+    assert names and [path for name in names for path in undocumented(package[name])] == []
+
+
 def test_the_migration_page_lists_every_alias():
     manual = (ROOT / "docs/migration.md").read_text()
     names = {name for module, members in module_table().items() if members for name in (module, *members)}

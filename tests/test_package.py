@@ -1,3 +1,4 @@
+import importlib
 import re
 import subprocess
 import sys
@@ -24,6 +25,19 @@ def test_importing_only_registers_the_id():
 
 def test_every_public_name_loads():
     assert [getattr(satnav_gym, name).__name__ for name in satnav_gym.__all__] == satnav_gym.__all__
+
+
+def test_every_module_imports_unless_it_needs_a_package_that_is_not_installed():
+    """The doctests skip any module that fails to import, even one that needs a newer Python."""
+    package = Path(satnav_gym.__file__).parent
+    for path in package.rglob("*.py"):
+        name = ".".join(path.relative_to(package.parent).with_suffix("").parts).removesuffix(".__init__")
+        try:
+            importlib.import_module(name)
+        except MissingExtraError:
+            continue
+        except ModuleNotFoundError as error:
+            assert error.name in ("starlette", "uvicorn"), name  # `satnav-gym view` names their extra
 
 
 def test_a_missing_extra_is_named_with_the_packages_to_install():

@@ -141,6 +141,8 @@ class Dataset(Section, frozen=True):
 
 
 class Config(Section, frozen=True):
+    """A whole config that has been checked. Its attributes are the sections and keys, in lower case."""
+
     environment: Environment = Environment()
     simulator: Simulator = Simulator()
     task: Task = field(default_factory=Task)

@@ -220,6 +220,7 @@ class VLNTask:
         return AgentState(self.backend.poses[agent, :3], self.backend.poses[agent, 3])
 
     def success_radius_m(self, agent: int) -> float:
+        """How near to its goal an agent must stop in its current episode, in metres."""
         self.setup(agent)
         return self.state.success_radius_m.item(agent)
 
@@ -228,6 +229,7 @@ class VLNTask:
         return self.backend.simulators[agent] if isinstance(self.backend, ExternalBackend) else self._views[agent]
 
     def setup(self, agent: int) -> EpisodeSetup:
+        """What an agent's current episode began from. Raises `LifecycleError` before its first reset."""
         if (setup := self.setups[agent]) is None:
             raise LifecycleError("no episode has begun; call reset() first")
         return setup
@@ -252,6 +254,7 @@ class VLNTask:
         return succeeded and self.backend.are_navigable(agent, path)
 
     def get_state(self, agent: int) -> TaskState:
+        """A copy of all that steps have changed for one agent."""
         samples: np.ndarray = self._samples[agent, : self._states["route_samples"][agent]]
         trail = tuple(self._maps[agent].trail) if agent in self._maps else ()
         arrays = (self.backend.poses[agent], self._states[agent : agent + 1], self._anchors[agent], samples)
@@ -271,6 +274,7 @@ class VLNTask:
             self._plugins.set_state(agent, task_state.plugins)
 
     def close(self) -> None:
+        """End every agent's episode, and release the simulator."""
         self._states["is_active"] = False
         self.backend.close()
 
