@@ -11,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+__all__ = ["Difference", "Estimate", "compare_paired", "estimate_mean"]
+
 UNBOUNDED = (-math.inf, math.inf)
 _UPPER_QUANTILE = 0.975
 

@@ -156,7 +156,7 @@ def _wrap(text: str, font: ImageFont.FreeTypeFont, width: int, max_lines: int) -
         rest = " ".join(paragraph.split())
         while rest and len(lines) < max_lines:
             ends = range(2, min(len(rest), width) + 1)  # a line takes at least one character
-            end = 1 + bisect_right(ends, width, key=lambda end: font.getlength(rest[:end]))
+            end = 1 + bisect_right(ends, float(width), key=lambda end: font.getlength(rest[:end]))
             if end < len(rest) and " " in rest[: end + 1]:
                 end = rest.rindex(" ", 0, end + 1)
             lines.append(rest[:end])

@@ -13,6 +13,7 @@ from tests.support.runs import wait_until
 from tests.support.world import STEP_M
 
 expect = pytest.importorskip("playwright.sync_api").expect
+pytestmark = pytest.mark.slow
 
 
 def test_an_episode_of_the_bundled_town_is_flown_to_success_by_keyboard(serve, visit, closing):

@@ -7,6 +7,7 @@ import pytest
 from tests.support.browsing import ARRIVES, press, ready, row
 
 expect = pytest.importorskip("playwright.sync_api").expect
+pytestmark = pytest.mark.slow
 
 
 def test_reload_and_back_keep_the_search_filter_page_and_step(town, serve, visit):

@@ -76,7 +76,8 @@ def align(runs: Sequence[EvaluatedRun]) -> list[Row]:
         for each in run.episodes:
             rows = by_key[each.key]
             if (row := next((row for row in rows if is_varied or _belongs(each, row)), None)) is None:
-                rows.append(row := [None] * len(runs))
+                rows.append([None] * len(runs))
+                row = rows[-1]
             row[index] = each
     keys = sorted(by_key, key=lambda key: (key.split, key.scene_id, natural_order(key.episode_id)))
     return [_row(key, row, runs) for key in keys for row in by_key[key]]

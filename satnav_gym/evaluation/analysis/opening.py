@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from satnav_gym import geo
 from satnav_gym.config import Config, read_config, schema
 from satnav_gym.episodes import SatNavDataset, VLNEpisode
-from satnav_gym.episodes.episode import bare_scene_id
+from satnav_gym.episodes.episode import bare_scene_id, parse_episode_key
 from satnav_gym.episodes.splits import BUNDLED_SPLITS, find_splits, other_split
 from satnav_gym.errors import ConfigError, MissingFileError, ResultError
 from satnav_gym.evaluation import results
@@ -100,8 +100,7 @@ def _with_stored_settings(config: Config, stored: Run | None, name: str) -> Conf
 
 
 def _key(outcome: Outcome) -> Key:
-    split, _, rest = outcome.episode_key.partition("::")
-    scene_id, _, episode_id = rest.partition("::")
+    split, scene_id, episode_id = parse_episode_key(outcome.episode_key)
     given = outcome.episode or {}
     return Key(split, bare_scene_id(str(given.get("scene_id", scene_id))), str(given.get("episode_id", episode_id)))
 
