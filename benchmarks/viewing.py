@@ -66,6 +66,7 @@ def key_presses(flights):
 def searches(episodes):
     """Seconds for the slowest of a few."""
     with viewer(episodes) as ask:
+        ask("episodes")  # as the page does when it opens; this one also waits for the server to start
         texts = ("road", "4711", "houses junction", '"turn left"', "test::large::4711", "absent")
         queries = [f"episodes?{urlencode({'query': text})}" for text in texts]
         return max(seconds(partial(ask, query)) for query in queries)
