@@ -87,7 +87,7 @@ def score(task, folder, *keys):
 
 
 @contextmanager
-def served(model):
+def served(model, log_path):
     """Runs `transformers serve` on a free port of this machine, and gives its address."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = probe.getsockname()
@@ -102,12 +102,15 @@ def served(model):
         str(address[1]),
     ]
     offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_UPDATE_CHECK": "1"}
-    with subprocess.Popen([sys.executable, *serve], env=os.environ | offline, stdout=sys.stderr) as server:
+    with (
+        log_path.open("w") as log,
+        subprocess.Popen([sys.executable, *serve], env=os.environ | offline, stdout=log, stderr=log) as server,
+    ):
         try:
             deadline = time.monotonic() + SERVER_START_S
             while not is_listening(address):
                 if server.poll() is not None or time.monotonic() > deadline:
-                    raise RuntimeError("transformers serve did not start")
+                    raise RuntimeError(f"transformers serve did not start; see {log_path}")
                 time.sleep(0.5)
             yield f"http://{address[0]}:{address[1]}/v1"
         finally:
@@ -141,7 +144,7 @@ def memorise(seed, minutes, updates=UPDATES):
     local = ["policy=transformers", f"policy.path='{model}'"]
     figures["success"] = score(task, folder / "scores" / "local", *local)
     figures["success_shuffled_instructions"] = score(swapped_task, folder / "scores" / "swapped", *local)
-    with served(model) as url:
+    with served(model, folder / "server.log") as url:
         keys = ["policy=openai", f"policy.base_url={url}", f"policy.model='{model}'", "policy.image_format=png"]
         figures["success_served"] = score(task, folder / "scores" / "served", *keys)
     figures["total_minutes"] = (time.monotonic() - started) / 60
