@@ -9,6 +9,7 @@ SUITES = (
     "layouts",
     "generation",
     "fetching",
+    "decoding",
     "viewing",
     "entry_points",
     "process_policy",

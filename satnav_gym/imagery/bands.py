@@ -42,6 +42,12 @@ def _described_bands(descriptions: tuple[str | None, ...]) -> list[int] | None:
     return bands if len(set(bands)) == 3 else None
 
 
+def alpha_band(dataset: rasterio.DatasetReader, colours: list[int]) -> int | None:
+    """The first alpha band that is not shown as a colour. GDAL's own mask misses one that is not band 2 or 4."""
+    alphas = (band for band, kind in enumerate(dataset.colorinterp, start=1) if kind == ColorInterp.alpha)
+    return next((band for band in alphas if band not in colours), None)
+
+
 def palette_of(dataset: rasterio.DatasetReader, bands: list[int]) -> np.ndarray | None:
     """The colour table of a paletted band, as uint8 of shape (entries, 4): red, green, blue and alpha."""
     if len(bands) != 1 or dataset.colorinterp[bands[0] - 1] != ColorInterp.palette:

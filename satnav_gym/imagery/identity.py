@@ -188,7 +188,7 @@ def _tiff_layout(page: tifffile.TiffPage) -> list[Any]:
     if page.compression == tifffile.COMPRESSION.NONE and not page.is_tiled and all(page.databytecounts):
         blocks = None  # GDAL may cut such strips differently when it only adds overviews
     else:
-        blocks = _block_shape(page), hashlib.sha256(np.array(page.databytecounts, "<i8")).hexdigest()
+        blocks = _block_shape(page), hashlib.sha256(np.array(page.databytecounts, "<i8").data).hexdigest()
     return [*map(int, codes), page.parent.byteorder, blocks, (page.jpegtables or b"").hex()]
 
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import rasterio
-from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.enums import MaskFlags
 from rasterio.errors import RasterioError
 
 from satnav_gym.errors import SceneError
-from satnav_gym.imagery.bands import colour_bands, low_depth_scale, palette_of
+from satnav_gym.imagery.bands import alpha_band, colour_bands, low_depth_scale, palette_of
 from satnav_gym.imagery.changes import FileWatch
 from satnav_gym.imagery.checksums import DeflateBlocks
 from satnav_gym.imagery.georeference import require_georeference
@@ -118,12 +118,10 @@ class RasterFile:
         self.channels = len(self._bands) if self._palette is None else 3
 
     def _note_gaps(self, source: SceneSource, dataset: rasterio.DatasetReader) -> None:
-        self._alpha_band, self._masked_bands, self._nodata = 0, [], None
+        self._alpha_band, self._masked_bands, self._nodata = None, [], None
         self._transparent = self._gaps_between_sources = None
         if source.nodata != "none":
-            # GDAL's own mask misses an alpha band that is not the second or the fourth.
-            alphas = [band for band, kind in enumerate(dataset.colorinterp, start=1) if kind == ColorInterp.alpha]
-            self._alpha_band = next((band for band in alphas if band not in self._bands), 0)
+            self._alpha_band = alpha_band(dataset, self._bands)
             # A PNG's transparent colour is given this way. GDAL's mask for it would decode the picture a second time.
             colour = [float(value) for value in dataset.tags().get("NODATA_VALUES", "").split()]
             has_nodata_colour = len(colour) == dataset.count == len(self._bands)

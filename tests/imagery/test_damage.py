@@ -118,7 +118,10 @@ def damage(path, how):
             start, size = file.pages.first.dataoffsets[-1], file.pages.first.databytecounts[-1]
     else:
         start, size = 0, len(data)
-    if how == "cut":
+    if how == "marker":  # an early end of image, inside one of a database's JPEG tiles
+        scan = data.index(b"\xff\xda\0\x0c")
+        data[scan + 30 : scan + 32] = b"\xff\xd9"
+    elif how == "cut":
         del data[start + size // 2 :]
     else:
         end = start + size if how == "zeros to the end" else start + size // 3 + 600
@@ -137,6 +140,7 @@ def damage(path, how):
         ("a.jpg", {"driver": "JPEG"}, "zeros to the end"),
         ("a.jpg", {"driver": "JPEG"}, "hole"),
         ("a.png", {"driver": "PNG"}, "cut"),
+        ("a.gpkg", {"driver": "GPKG", "tile_format": "jpeg"}, "marker"),
     ],
     ids=str,
 )

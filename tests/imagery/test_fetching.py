@@ -33,6 +33,7 @@ BOX = (0.25, 0.5, 3.5, 2.75)  # in tiles: four across and three down, all cut at
 HOME = Area("Home", bounds_of(*BOX))
 KEY = "s3cr3tK3y"
 PAGE = b"<html>Quota exceeded</html>"
+REPLIES = [None, "cut", "closed", (500, PAGE), (200, KEY.encode() * 99)]
 
 
 @pytest.fixture
@@ -156,6 +157,27 @@ def test_a_tile_that_keeps_failing_leaves_no_scene_and_is_all_that_is_asked_for_
     (scene,) = fetch(f"{server.url}?key=renewed", [HOME], tmp_path)
     assert np.array_equal(read_all(scene.path), expected())
     assert len(server.paths) <= 5  # that tile, one for the size of a tile, and three to compare
+
+
+def test_a_bad_first_tile_does_not_stop_the_others(server, tmp_path):
+    server.fault = lambda what, _: (500, PAGE) if what == server.times[0][0] else None
+    with pytest.raises(FetchError, match="1 of its 12 tiles"):
+        fetch(server.url, [HOME], tmp_path)
+
+
+def test_a_tile_service_that_gdal_describes_is_a_source_too(server, tmp_path):
+    edge = 20037508.342789244
+    window = f"""<UpperLeftX>{-edge}</UpperLeftX><UpperLeftY>{edge}</UpperLeftY><LowerRightX>{edge}</LowerRightX>
+        <LowerRightY>{-edge}</LowerRightY><TileLevel>19</TileLevel><TileCountX>1</TileCountX>
+        <TileCountY>1</TileCountY><YOrigin>top</YOrigin>"""
+    (tmp_path / "service.xml").write_text(
+        f"""<GDAL_WMS><Service name="TMS"><ServerUrl>{server.url.replace("{", "${")}</ServerUrl></Service>
+        <DataWindow>{window}</DataWindow><Projection>EPSG:3857</Projection><BlockSizeX>256</BlockSizeX>
+        <BlockSizeY>256</BlockSizeY><BandsCount>3</BandsCount></GDAL_WMS>"""
+    )
+    server.fault = lambda what, attempt: (200, PAGE) if (what, attempt) == ((1, 1), 1) else None
+    (scene,) = fetch(str(tmp_path / "service.xml"), [HOME], tmp_path)
+    assert np.array_equal(read_all(scene.path), expected())
 
 
 def test_an_existing_scene_is_never_overwritten(server, tmp_path):
@@ -295,7 +317,9 @@ def test_a_remote_raster_keeps_its_type_and_takes_bands_and_a_zoom(server, world
 
 
 @pytest.mark.parametrize("kind", ["tiles", "raster"])
-@pytest.mark.parametrize("reply", [None, "cut", "closed", (401, KEY.encode()), (500, PAGE), (200, KEY.encode() * 99)])
+@pytest.mark.parametrize(
+    "reply", [(401, KEY.encode()), *(pytest.param(each, marks=pytest.mark.slow) for each in REPLIES)]
+)
 def test_a_key_reaches_no_file_message_or_log(server, world, cli, caplog, capsys, kind, reply):
     path = f"{KEY}/tiles/{{z}}/{{x}}/{{y}}.png" if kind == "tiles" else f"{KEY}/ortho.tif"
     url = f"http://me:{KEY}@127.0.0.1:{server.server_port}/{path}?a=1,2&key={KEY}"

@@ -181,12 +181,12 @@ def test_a_wedge_or_a_mask_is_outside_the_scene(world, closing, kind):
         ("EPSG:3857", Affine(100, 0, 20_035_000, 0, -100, 0), "antimeridian"),
     ],
 )
-def test_a_raster_that_cannot_be_placed_is_refused_by_name(tmp_path, crs, transform, message):
+def test_a_raster_that_cannot_be_placed_raises_an_error_that_says_why(tmp_path, crs, transform, message):
     with pytest.raises(SceneError, match=rf"odd\.tif: .*{message}"):
         Scene(write_raster(tmp_path / "odd.tif", noise(100, 100), transform, crs))
 
 
-def test_a_raster_with_no_data_is_refused_by_name(world, make):
+def test_a_raster_with_no_data_raises_an_error_that_says_why(world, make):
     world.scene(pixels=np.zeros((400, 400, 3), np.uint8), nodata=0)
     with pytest.raises(SceneError, match=r"town\.tif: .*no imagery"):
         make(**world.dataset([world.episode()])).reset()
@@ -209,6 +209,7 @@ def test_public_files_that_are_refused(shared_data, name):
         Scene(shared_data / "formats" / f"{name}.tif").raster.check_readable()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [f"formats/{name}.tif" for name in f"{PLAIN_RGB} {OTHERS}".split()]

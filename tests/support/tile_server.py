@@ -17,8 +17,9 @@ ZOOM, FIRST_X, FIRST_Y = 19, 281_746, 171_881  # in Berlin
 
 def world_pixels(left, top, width, height, seed=0):
     """A picture of the whole world at one zoom, in which no two tiles are alike."""
-    x, y = np.meshgrid(np.arange(left, left + width), np.arange(top, top + height))
-    return np.dstack([x % 251, y % 241, (x // 64 * 7 + y // 64 * 13 + 90 * seed) % 256]).astype(np.uint8)
+    x, y = np.arange(left, left + width), np.arange(top, top + height)[:, None]
+    red, green, across, down = (each.astype(np.uint8) for each in (x % 251, y % 241, x // 64 * 7, y // 64 * 13))
+    return np.dstack(np.broadcast_arrays(red, green, across + down + np.uint8(90 * seed)))
 
 
 def encode(pixels, kind="PNG"):

@@ -83,7 +83,7 @@ def fetch(
         raise ConfigError(f"concurrency must be from 1 to {MAX_CONCURRENCY}, retries 0 or more, and timeout_s above 0")
     with (
         _library_logs_blanked(),
-        closing(_open_source(source.strip(), timeout_s, missing_statuses, bands)) as opened,
+        closing(_open_source(source.strip(), concurrency, timeout_s, missing_statuses, bands)) as opened,
         closing(Downloader(opened, concurrency, retries, on_progress)) as downloader,
     ):
         problems: list[str] = []
@@ -110,12 +110,14 @@ def fetch(
     return fetched
 
 
-def _open_source(source: str, timeout_s: float, missing: Collection[int], bands: Sequence[int] | None) -> Source:
+def _open_source(
+    source: str, concurrency: int, timeout_s: float, missing: Collection[int], bands: Sequence[int] | None
+) -> Source:
     require_proj_data()
     if bands is not None and (is_tile_url(source) or len(bands) not in (1, 3) or min(bands) < 1):
         raise ConfigError("bands is [red, green, blue] or [grey], counted from 1, and only a raster has them to choose")
     if is_tile_url(source):
-        return TileServer(source, timeout_s, missing)
+        return TileServer(source, concurrency, timeout_s, missing)
     return RemoteRaster(source, timeout_s, None if bands is None else list(bands))
 
 

@@ -25,6 +25,7 @@ SAVE_EVERY_S = 2.0
 _BACKLOG_BYTES = 16 * 2**20  # of chunks asked for ahead, so that requests go on while the disk is being flushed
 _COMPARED_CHUNKS, _MAX_MEAN_DIFFERENCE = 3, 1.0  # JPEG decoders differ a little
 _SUSPICIOUS_REPEATS = 8
+_DECODING_THREADS = 2  # a tile server limits its requests itself, so that none waits while a tile is decoded
 
 
 class FetchedScene(NamedTuple):
@@ -52,7 +53,8 @@ class Downloader:
         self, source: Source, concurrency: int, retries: int, on_progress: Callable[[int, int], None] | None
     ) -> None:
         self._source, self._concurrency, self._retrier = source, concurrency, Retrier(retries)
-        self._threads, self._on_progress = ThreadPoolExecutor(concurrency, "fetch"), on_progress
+        threads = concurrency + (_DECODING_THREADS if isinstance(source, TileServer) else 0)
+        self._threads, self._on_progress = ThreadPoolExecutor(threads, "fetch"), on_progress
         self._done = self.total = 0
 
     def ask(self, request: Callable[[], Any]) -> Any:
@@ -84,6 +86,9 @@ class Downloader:
 
     def download(self, path: Path, layout: Layout) -> FetchedScene:
         with exclusively(work_folder(path) / "lock"), closing(PartialScene(path, layout)) as scene:
+            if path.exists():
+                scene.discard()
+                raise OutputError(f"{path} was written by another run while this one was starting")
             if not self._is_same_imagery(layout, np.flatnonzero(scene.states == WHOLE), scene.read):
                 raise OutputError(
                     f"{path}: its unfinished download holds other imagery than the source now gives; "

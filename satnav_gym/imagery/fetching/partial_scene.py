@@ -57,10 +57,10 @@ class PartialScene:
         for offset, row in zip(self._row_offsets(index), pixels.reshape(len(pixels), -1).view(np.uint8), strict=True):
             self._file.seek(offset)
             while len(row):  # a write is cut short when the disk fills, and the next one raises
-                row = row[self._file.write(row) :]
+                row = row[self._file.write(row.data) :]
         if not (is_whole := chunk.has_data.all()):
             with self._mask_path(index).open("wb") as file:
-                file.write(np.packbits(chunk.has_data))
+                file.write(np.packbits(chunk.has_data).data)
                 file.flush()
                 os.fsync(file.fileno())
         self.states[index] = WHOLE if is_whole else PARTLY_EMPTY
@@ -69,7 +69,7 @@ class PartialScene:
         pixels = np.empty((*self._layout.scene_window(index).shape, self._layout.channels), self._layout.dtype)
         for offset, row in zip(self._row_offsets(index), pixels, strict=True):
             self._file.seek(offset)
-            self._file.readinto(row)
+            self._file.readinto(row.data)
         return pixels
 
     def save_progress(self) -> None:
@@ -86,7 +86,7 @@ class PartialScene:
             tifffile.imwrite(
                 self._pixels_path,
                 self._mask_tiles(),
-                append="force",
+                append=True,
                 shape=self._layout.window.shape,
                 dtype=bool,
                 tile=(_MASK_TILE_PX, _MASK_TILE_PX),

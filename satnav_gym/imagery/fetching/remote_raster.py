@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 import pyproj
 import rasterio
-from rasterio.enums import ColorInterp, MaskFlags, Resampling
+from rasterio.enums import MaskFlags, Resampling
 from rasterio.errors import NotGeoreferencedWarning
 
 from satnav_gym.errors import FetchError, SatNavError
-from satnav_gym.imagery.bands import colour_bands, low_depth_scale, palette_of
+from satnav_gym.imagery.bands import alpha_band, colour_bands, low_depth_scale, palette_of
 from satnav_gym.imagery.fetching.areas import Area
 from satnav_gym.imagery.fetching.layout import TILE_PX, Chunk, Layout, TemporaryFailure
 from satnav_gym.imagery.opening import STRICT_DECODING, failing_on_damage, require_proj_data
@@ -113,10 +113,8 @@ class RemoteRaster:
                 palette, scale = palette_of(dataset, bands), low_depth_scale(dataset, bands[0])
                 lookup = palette[:, :3] if palette is not None else None if scale is None else scale[:, None]
                 dtype = dataset.dtypes[bands[0] - 1] if lookup is None else "uint8"
-                alphas = [band for band, kind in enumerate(dataset.colorinterp, start=1) if kind == ColorInterp.alpha]
-                alpha_band = next((band for band in alphas if band not in bands), None)
-                size = (dataset.width, dataset.height)
-                return _Header(size, dataset.crs.to_wkt(), dataset.transform, bands, dtype, lookup, alpha_band)
+                size, alpha = (dataset.width, dataset.height), alpha_band(dataset, bands)
+                return _Header(size, dataset.crs.to_wkt(), dataset.transform, bands, dtype, lookup, alpha)
 
     @contextmanager
     def _dataset(self) -> Iterator[rasterio.DatasetReader]:

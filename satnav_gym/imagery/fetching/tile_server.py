@@ -3,10 +3,11 @@
 import hashlib
 import io
 import re
-import threading
 from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
+from http.cookiejar import DefaultCookiePolicy
+from queue import LifoQueue
 
 import numpy as np
 import requests
@@ -23,7 +24,7 @@ from satnav_gym.imagery.window import Window
 DEFAULT_ZOOM = 19  # the benchmark's
 _TILE_SIDES_PX = (128, 256, 512, 1024)
 _MAX_TILE_BYTES = 16 * 2**20
-_PROBED_TILES = 9
+_PROBED_TILES, _ATTEMPTS_PER_PROBE = 9, 4
 _PLACEHOLDER = re.compile(r"(?:\{|%7B)(-?\w{1,20})(?:\}|%7D)", re.IGNORECASE)  # a browser escapes the braces
 _OTHER_NAMES = {"zoom": "z", "tilematrix": "z", "tilecol": "x", "tilerow": "y", "quadkey": "q"}
 
@@ -35,7 +36,7 @@ def is_tile_url(source: str) -> bool:
 class TileServer:
     """A `Source`. Its messages never repeat the URL or a library's error, since either can hold a key."""
 
-    def __init__(self, template: str, timeout_s: float, missing_statuses: Collection[int]) -> None:
+    def __init__(self, template: str, concurrency: int, timeout_s: float, missing_statuses: Collection[int]) -> None:
         names = {_standard_name(name) for name in _PLACEHOLDER.findall(template)}
         if names - {"z", "x", "y", "-y", "q", "s"} or not (
             "q" in names or ({"z", "x"} < names and names & {"y", "-y"})
@@ -45,7 +46,14 @@ class TileServer:
                 "write anything else that it has in braces, such as a key, into the URL itself"
             )
         self._template, self._timeout_s, self._missing_statuses = template, timeout_s, missing_statuses
-        self._local, self._sessions = threading.local(), list[requests.Session]()
+        # A request takes a session for itself. So these limit the requests, and other threads can decode meanwhile.
+        self._sessions = [requests.Session() for _ in range(concurrency)]
+        self._idle_sessions: LifoQueue[requests.Session] = LifoQueue()
+        for session in self._sessions:
+            session.headers["User-Agent"] = "satnav_gym"
+            session.cookies.set_policy(DefaultCookiePolicy(allowed_domains=[]))  # one jar is read by every thread
+            self._idle_sessions.put(session)
+        self._probes = Counter[int]()
         self._tile_px: int | None = None
         self._last_probe: dict[tuple[int, int, int], np.ndarray] = {}
         self._picture_counts = Counter[bytes]()
@@ -53,8 +61,11 @@ class TileServer:
     def layout(self, area: Area) -> Layout:
         zoom = DEFAULT_ZOOM if area.zoom is None else area.zoom
         usual = _layout(area, zoom, TILE_PX)
-        for index in spread(usual.chunk_count, _PROBED_TILES) if self._tile_px is None else ():
+        # The size of a tile is that of the first one found. One that keeps failing is passed over.
+        indices = spread(usual.chunk_count, _PROBED_TILES) if self._tile_px is None else []
+        for index in sorted(indices, key=lambda index: self._probes[index] // _ATTEMPTS_PER_PROBE):
             tile = _tile_of(usual, index)
+            self._probes[index] += 1
             if (pixels := self._download(*tile)) is not None:
                 self._tile_px, self._last_probe = len(pixels), {tile: pixels}
                 break
@@ -75,8 +86,8 @@ class TileServer:
         return max(counts.values(), default=0)
 
     def close(self) -> None:
-        while self._sessions:
-            self._sessions.pop().close()
+        for session in self._sessions:
+            session.close()
 
     def _download(self, zoom: int, x: int, y: int) -> np.ndarray | None:
         """A tile as RGB or RGBA, or None if the server has none."""
@@ -91,12 +102,12 @@ class TileServer:
         return pixels
 
     def _get(self, url: str) -> bytes:
-        if not hasattr(self._local, "session"):  # a session is not safe in two threads
-            self._local.session = requests.Session()
-            self._local.session.headers["User-Agent"] = "satnav_gym"
-            self._sessions.append(self._local.session)
+        session = None
         try:
-            with self._local.session.get(url, timeout=self._timeout_s, stream=True) as response:
+            request = self._sessions[0].prepare_request(requests.Request("GET", url))
+            settings = self._sessions[0].merge_environment_settings(url, {}, stream=True, verify=None, cert=None)
+            session = self._idle_sessions.get()
+            with session.send(request, timeout=self._timeout_s, **settings) as response:
                 data = bytearray()
                 for part in response.iter_content(2**18):
                     data += part
@@ -112,6 +123,9 @@ class TileServer:
             raise FetchError("the URL is malformed, or redirects to one that is, or redirects for ever") from None
         except (OSError, urllib3.exceptions.HTTPError):
             raise TemporaryFailure("the connection to the server failed or was cut") from None
+        finally:
+            if session:
+                self._idle_sessions.put(session)
         if response.status_code in self._missing_statuses:
             return b""
         _require_success(response)
