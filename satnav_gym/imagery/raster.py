@@ -10,6 +10,7 @@ from satnav_gym.imagery.listing import is_tile_folder
 from satnav_gym.imagery.mosaic import Mosaic
 from satnav_gym.imagery.raster_file import RasterFile
 from satnav_gym.imagery.source import SceneLike, as_source
+from satnav_gym.imagery.strips import Strips
 from satnav_gym.imagery.window import Window
 
 _STRETCH_PERCENTILES = (0.5, 99.5)
@@ -59,15 +60,19 @@ class Raster:
             values = np.rint(np.nan_to_num((values - black) * (255 / (white - black))).clip(0, 255))
         out[:] = values
 
-    @cached_property
+    def try_read_small_boxes(self, window: Window, level: int, out: np.ndarray) -> bool:
+        """`read_rgb` and `average_small_boxes` in one quicker step, if the layout allows. Says whether it does."""
+        return isinstance(self._pixels, RasterFile) and self._pixels.try_read_small_boxes(window, level, out)
+
+    @property
     def is_read_by_row(self) -> bool:
         """Whether a read costs mostly by the row, as it does for uncompressed strips."""
-        return isinstance(self._pixels, RasterFile) and self._pixels.strips is not None
+        return self._strips is not None
 
     def request(self, windows: list[Window]) -> None:
         """Ask the system to start reading these windows from disk. It does nothing unless `is_read_by_row`."""
-        if isinstance(self._pixels, RasterFile) and self._pixels.strips:
-            self._pixels.strips.request([window.clamped(self.width, self.height) for window in windows])
+        if self._strips:
+            self._strips.request([window.clamped(self.width, self.height) for window in windows])
 
     def read_has_data(self, window: Window) -> np.ndarray:
         """Which pixels of a window inside the raster are imagery, as bool of shape (rows, columns)."""
@@ -115,6 +120,10 @@ class Raster:
             for top in tops
             for left in lefts
         ]
+
+    @cached_property
+    def _strips(self) -> Strips | None:
+        return self._pixels.checked_strips() if isinstance(self._pixels, RasterFile) else None
 
     @cached_property
     def _first_window_with_data(self) -> Window:

@@ -1,7 +1,7 @@
 """One raster file: its grid, the values of its colour bands, and which of its pixels are imagery."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property, reduce
 from pathlib import Path
 
@@ -71,6 +71,21 @@ class RasterFile:
             out[:] = self._scale.take(self._read(self._bands, window), mode="clip")
         else:
             self._read(self._bands, window, out=out)
+
+    def try_read_small_boxes(self, window: Window, level: int, out: np.ndarray) -> bool:
+        """`Strips.read_small_boxes`, if the file stores its colours as they are shown. Says whether it does."""
+        if self._bands != [1, 2, 3] or self._scale is not None or not self._is_uncompressed_tiff:
+            return False
+        with self._unchanged(window):
+            if not (self._strips and self._strips.is_packed_rgb):
+                return False
+            self._strips.read_small_boxes(window, level, out)
+        return True
+
+    def checked_strips(self) -> Strips | None:
+        """The reader of the file's rows, if it is an uncompressed, striped TIFF."""
+        with self._unchanged(self.regions[0]) if self._is_uncompressed_tiff else nullcontext():
+            return self._strips
 
     def read_has_data(self, window: Window, row_step: int = 1) -> np.ndarray:
         """Which pixels are imagery, in every `row_step`-th row of the window."""
@@ -157,7 +172,7 @@ class RasterFile:
         if out is None:
             out = np.empty((*window.stepped_shape(row_step), len(bands)), self._stored_dtype)
         with self._unchanged(window):
-            if reader := self._unpacked or self.strips:
+            if reader := self._unpacked or self._strips:
                 reader.read(bands, window, out, row_step)
             else:
                 self._read_with_gdal("read", bands, window, row_step, out)
@@ -202,7 +217,7 @@ class RasterFile:
                 self._opened_sources.add(source)
 
     @cached_property
-    def strips(self) -> Strips | None:
+    def _strips(self) -> Strips | None:
         return Strips.of(self.path) if self._is_uncompressed_tiff else None
 
 

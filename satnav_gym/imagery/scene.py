@@ -69,6 +69,8 @@ class Scene:
     def _read_boxes(self, level: int, window: Window, out: np.ndarray) -> None:
         source = Window(*(edge << level for edge in window)).clamped(self.raster.width, self.raster.height)
         is_small = level <= boxes.MAX_SMALL_LEVEL
+        if is_small and self.raster.try_read_small_boxes(source, level, out):
+            return
         sums = np.zeros(0 if is_small else out.shape, np.int64)
         for part in source.split(_READ_WIDTH_PX, boxes.MAX_ROWS):
             pixels, top, left = np.empty((*part.shape, 3), np.uint8), part.top - source.top, part.left - source.left

@@ -5,14 +5,16 @@ fails leaves the buffer as it was and reports nothing.
 """
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import tifffile
 from numba import types
 
-from satnav_gym._runtime.compiling import compiled_without_gil
+from satnav_gym._runtime.compiling import compiled_without_gil, to_int64
 from satnav_gym.errors import SceneError
+from satnav_gym.imagery.boxes import MAX_SMALL_LEVEL, average_small_boxes
 from satnav_gym.imagery.opening import open_tiff
 from satnav_gym.imagery.window import Window
 
@@ -28,6 +30,7 @@ class Strips:
         self._path, self._dtype = path, np.dtype(page.dtype).newbyteorder(page.parent.byteorder)
         planes, _, height, width, self._samples = page.shaped
         self._pixel_bytes = self._samples * self._dtype.itemsize
+        self.is_packed_rgb = self._samples == 3 and self._dtype == np.uint8
         strips, rows_within = np.divmod(np.arange(height), page.rowsperstrip)
         strip_offsets = np.array(page.dataoffsets, np.int64).reshape(planes, -1)
         self._row_offsets = np.ascontiguousarray(strip_offsets[:, strips] + rows_within * width * self._pixel_bytes)
@@ -69,13 +72,23 @@ class Strips:
                 for offsets in self._row_offsets[:, window.top : window.bottom] + window.left * self._pixel_bytes:
                     _request_if_on_disk(file.fileno(), offsets, window.shape[1] * self._pixel_bytes)
 
+    def read_small_boxes(self, window: Window, level: int, out: np.ndarray) -> None:
+        """`average_small_boxes` of a window of a file that `is_packed_rgb`.
+
+        It averages a few rows at a time, which are then still in the processor's cache.
+        """
+        offsets = self._row_offsets[0, window.top : window.bottom] + window.left * 3
+        self._with_file(_read_small_boxes, offsets, window.shape[1] * 3, level, out)
+
     def _read_rows(self, offsets: np.ndarray, out: np.ndarray) -> None:
         assert len(offsets) == len(out)
+        self._with_file(_read_rows, offsets, out.shape[1] * self._pixel_bytes, out.ctypes.data, out.strides[0])
+
+    def _with_file(self, read: Callable[..., bool], offsets: np.ndarray, row_bytes: int, *arguments: object) -> None:
         try:
             with self._path.open("rb", buffering=0) as file:
-                row_bytes = out.shape[1] * self._pixel_bytes
                 _request_if_on_disk(file.fileno(), offsets, row_bytes)
-                is_read = _read_rows(file.fileno(), offsets, row_bytes, out.ctypes.data, out.strides[0])
+                is_read = read(file.fileno(), offsets, row_bytes, *arguments)
         except OSError as error:
             raise SceneError(f"{self._path}: cannot be read: {error.strerror}") from None
         if not is_read:
@@ -103,6 +116,18 @@ def _read_rows(descriptor: int, offsets: np.ndarray, row_bytes: int, address: in
     for row, offset in enumerate(offsets):
         if _pread(np.int32(descriptor), address + row * stride, row_bytes, offset) != row_bytes:
             return False
+    return True
+
+
+@compiled_without_gil
+def _read_small_boxes(descriptor: int, offsets: np.ndarray, row_bytes: int, level: int, out: np.ndarray) -> bool:
+    step = 1 << MAX_SMALL_LEVEL
+    pixels = np.empty((step, row_bytes // 3, 3), np.uint8)
+    for first in range(0, len(offsets), step):
+        rows = offsets[first : first + step]
+        if not _read_rows(descriptor, rows, row_bytes, to_int64(pixels.ctypes.data), row_bytes):
+            return False
+        average_small_boxes(pixels[: len(rows)], level, out, first >> level, 0)
     return True
 
 

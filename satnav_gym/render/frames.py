@@ -78,6 +78,9 @@ def _draw_frame(
     height, width, _ = frame.shape
     out = _address(frame)
     plan = (_address(scratch) + _CACHE_LINE_BYTES - 1) & -_CACHE_LINE_BYTES  # so that no store straddles two lines
+    for index in range(min(_PREFETCH_BLOCKS, len(blocks))):
+        for row in range(BLOCK_PX):
+            _prefetch_rows(directory[blocks[index].tile].address + blocks[index].corner, row)
     waiting, index = 0, -1
     for top in range(0, height, BLOCK_PX):
         rows = min(BLOCK_PX, height - top)
@@ -96,12 +99,12 @@ def _draw_frame(
 
             _plan_block(_address(pattern), to_int64(block.shift_x), to_int64(block.shift_y), plan)
             source, at = address + block.corner, out + (top * width + left) * 3
+            coming = blocks[min(index + _PREFETCH_BLOCKS, len(blocks) - 1)]
+            coming_source = directory[coming.tile].address + coming.corner
             if left + BLOCK_PX <= width:
-                coming = blocks[min(index + _PREFETCH_BLOCKS, len(blocks) - 1)]
-                coming_source = directory[coming.tile].address + coming.corner
                 _draw_block(source, plan, at, width * 3, rows, coming_source)
             else:
-                _draw_narrow_block(source, plan, at, width * 3, rows, (width - left) * 3)
+                _draw_narrow_block(source, plan, at, width * 3, rows, coming_source, (width - left) * 3)
     return waiting
 
 
@@ -129,18 +132,25 @@ def _plan_block(pattern: int, shift_x: int, shift_y: int, plan: int) -> None:
 def _draw_block(source: int, plan: int, out: int, out_stride: int, rows: int, coming_source: int) -> None:
     """Meanwhile fetch what a coming block needs. Without that, a batch of agents takes three times as long."""
     for row in range(rows):
-        for coming in (coming_source + 2 * row * TILE_ROW_BYTES, coming_source + (2 * row + 1) * TILE_ROW_BYTES):
-            kernel.prefetch(coming)
-            kernel.prefetch(coming + _CACHE_LINE_BYTES)
+        _prefetch_rows(coming_source, row)
         kernel.prefetch(out + row * out_stride + 3 * _CACHE_LINE_BYTES)
         kernel.sample_row(source, plan + row * ROW_BYTES, out + row * out_stride)
 
 
 @compiled_no_alloc
-def _draw_narrow_block(source: int, plan: int, out: int, out_stride: int, rows: int, row_bytes: int) -> None:
+def _prefetch_rows(source: int, row: int) -> None:
+    """A block's source is up to twice its size, so each of its rows stands for two, of up to three cache lines."""
+    for start in (source + 2 * row * TILE_ROW_BYTES, source + (2 * row + 1) * TILE_ROW_BYTES):
+        for line in range(3):
+            kernel.prefetch(start + line * _CACHE_LINE_BYTES)
+
+
+@compiled_no_alloc
+def _draw_narrow_block(
+    source: int, plan: int, out: int, out_stride: int, rows: int, coming: int, row_bytes: int
+) -> None:
     """At the frame's right edge. It is drawn whole in the scratch, after its plan, and the part that fits is copied."""
     whole = plan + PLAN_BYTES
-    for row in range(rows):
-        kernel.sample_row(source, plan + row * ROW_BYTES, whole + row * _BLOCK_ROW_BYTES)
+    _draw_block(source, plan, whole, _BLOCK_ROW_BYTES, rows, coming)
     for row in range(rows):
         kernel.copy_bytes(whole + row * _BLOCK_ROW_BYTES, out + row * out_stride, row_bytes)

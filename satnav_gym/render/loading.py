@@ -19,36 +19,42 @@ _FRAMES_OF_ROOM = 2
 
 
 class TileLoader:
-    """Attributes:
-    routes: For each agent, the positions, float64 (K, 3), that it is expected to pass, if they are known.
-    is_reading_from_disk: Whether the last load had to wait for a disk, so that reading ahead is worth its cost.
+    """Loads tiles for one batch of agents.
+
+    Attributes:
+        routes: For each agent, the positions, float64 (K, 3), that it is expected to pass, if they are known.
     """
 
     def __init__(self, camera: Camera, num_agents: int, threads: Threads) -> None:
         self.routes: list[np.ndarray | None] = [None] * num_agents
-        self.is_reading_from_disk = False
         self._requested_routes = self.routes.copy()
-        self._camera, self._threads, self._read_ahead = camera, threads, ReadAhead()
+        self._camera, self._threads, self._read_ahead = camera, threads, ReadAhead(2 * num_agents)
         self._index_of = np.empty(0, np.int32)
         # A frame spans at most two of its level's pixels for each of its own, and typically 1.5.
         tiles_per_frame = (1.5 * camera.width / tiles.CORE_WIDTH + 1) * (1.5 * camera.height / tiles.CORE_HEIGHT + 1)
         self._slots_needed = math.ceil(_FRAMES_OF_ROOM * num_agents * tiles_per_frame)
 
+    @property
+    def is_reading_from_disk(self) -> bool:
+        return self._read_ahead.is_worthwhile
+
     def load(
         self, pool: TilePool, agents: np.ndarray, blocks: np.ndarray, poses: np.ndarray, scenes: np.ndarray
-    ) -> list[Level]:
-        """Load at least one of the tiles that `blocks` wait for. Returns the levels that were read from scenes."""
+    ) -> tuple[np.ndarray, list[Level]]:
+        """Load at least one of the tiles that the agents' blocks wait for.
+
+        Returns:
+            The agents that were waiting, and the levels that had to be read from scenes.
+        """
         if len(self._index_of) < len(pool.directory):
             self._index_of = np.zeros(2 * len(pool.directory), np.int32)
         waiting, starts = waiting_blocks(agents, blocks)
         wanted = wanted_pieces(waiting, self._index_of)
-        by_agent = {
-            agents.item(index): waiting[starts[index] : starts[index + 1]]
-            for index in np.flatnonzero(starts[1:] > starts[:-1]).tolist()
-        }
+        waiting_agents = np.flatnonzero(starts[1:] > starts[:-1]).tolist()
+        by_agent = {agents.item(index): waiting[starts[index] : starts[index + 1]] for index in waiting_agents}
         levels = {}
         if not pool.map_prepared(wanted[0]):
-            tile_of = waiting["tile"][starts[:-1][starts[1:] > starts[:-1]]].tolist()
+            tile_of = waiting["tile"][starts[waiting_agents]].tolist()
             levels = {agent: pool.level_of(tile) for agent, tile in zip(by_agent, tile_of, strict=True)}
             extra = [
                 widened(by_agent[agent], self._corridor(route, poses[agent], scenes[agent]), scenes[agent])
@@ -62,12 +68,12 @@ class TileLoader:
                 wanted = wanted_pieces(_joined([waiting, *extra]), self._index_of)
             pool.fill(*wanted, self._threads)
 
-        self.is_reading_from_disk = self._read_ahead.has_read_from_disk()
+        self._read_ahead.note_reads()
         for agent in by_agent if self.is_reading_from_disk else ():
             if (route := self.routes[agent]) is not None and route is not self._requested_routes[agent]:
                 self._requested_routes[agent] = route
                 self.read_ahead(pool, route, poses[agent], scenes[agent])
-        return list(levels.values())
+        return agents[waiting_agents], list(levels.values())
 
     def read_ahead(self, pool: TilePool, route: np.ndarray, pose: np.ndarray, scene: np.void) -> None:
         """Start bringing the imagery along a route from disk into the system's file cache."""
@@ -85,7 +91,8 @@ class TileLoader:
         elif level.scene.raster.is_read_by_row:
             side = min(1 << tiles.piece_shift(level.number), tiles.CORE_HEIGHT)
             windows = covering_windows(corridor, side) << level.number
-            windows = windows[np.argsort(abs(windows[:, 1] - corridor.centres[:1, 1].sum() * 2**level.number))]
+            if len(windows) and corridor.centres[0, 1] > corridor.centres[-1, 1]:  # those needed first come first
+                windows = windows[::-1]
             self._read_ahead.add(partial(level.scene.raster.request, [Window(*each) for each in windows.tolist()]))
 
     def close(self) -> None:

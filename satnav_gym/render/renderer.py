@@ -68,7 +68,7 @@ class Renderer:
             try:
                 while self._draw(pool, agents, poses, scenes, is_first_pass, frames):
                     started_s, is_first_pass = _clock_s(), False
-                    levels = self.loader.load(pool, agents, self._blocks, poses, scenes)
+                    agents, levels = self.loader.load(pool, agents, self._blocks, poses, scenes)
                     hint.note_reading(_clock_s() - started_s, levels, self.prepare_command)
             except MemoryError as error:
                 raise error if isinstance(error, OutOfMemoryError) else pool.out_of_memory() from None

@@ -13,7 +13,7 @@ import pytest
 import satnav_gym
 from satnav_gym.errors import OutOfMemoryError
 from satnav_gym.imagery import pool
-from satnav_gym.imagery.raster import Raster
+from satnav_gym.imagery.scene import Scene
 from tests.support.pictures import satsim, shoot
 from tests.support.preparing import prepare
 
@@ -100,7 +100,7 @@ def test_a_refused_allocation_names_the_setting_and_the_pool_recovers(world, clo
         if refused == "the pool":
             patch.setattr(mmap, "mmap", lambda fd, size, **kw: (refuse if size > 1 else allocate)(fd, size, **kw))
         else:
-            patch.setattr(Raster, "read_rgb", refuse)
+            patch.setattr(Scene, "read", refuse)
         for _ in range(2):
             with pytest.raises(OutOfMemoryError, match="CACHE_MB is 77"):
                 shoot(simulator, poses)

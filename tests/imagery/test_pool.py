@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from satnav_gym.errors import SceneError
 from satnav_gym.imagery import handles
 from satnav_gym.imagery.changes import FileWatch
-from satnav_gym.imagery.raster import Raster
+from satnav_gym.imagery.scene import Scene
 from satnav_gym.imagery.tiles import TILE_BYTES
 from tests.support.pictures import satsim, shoot
 from tests.support.world import noise
@@ -114,13 +114,13 @@ def test_the_largest_budget_wins_and_the_last_close_frees_everything(world):
 
 @pytest.fixture
 def pixels_read(monkeypatch):
-    counts, read_rgb = [], Raster.read_rgb
+    counts, read = [], Scene.read
 
-    def counting(raster, window, out):
-        counts.append(out.size // 3)
-        read_rgb(raster, window, out)
+    def counting(scene, level, window, out):
+        counts.append(out.size // 3 * 4**level)
+        read(scene, level, window, out)
 
-    monkeypatch.setattr(Raster, "read_rgb", counting)
+    monkeypatch.setattr(Scene, "read", counting)
     return counts
 
 

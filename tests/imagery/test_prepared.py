@@ -65,7 +65,7 @@ def unprepared_frames(world, *args, **kwargs):
 def reads(monkeypatch):
     """The name of each method by which a scene's pixels or mask have been read."""
     calls = []
-    for name in ("read_rgb", "has_data_at"):
+    for name in ("read_rgb", "try_read_small_boxes", "has_data_at"):
 
         def counting(*args, name=name, method=getattr(Raster, name)):  # noqa: B008
             calls.append(name)
@@ -111,7 +111,7 @@ def test_frames_are_the_same_bytes_and_the_scene_is_not_read(world, reads, layou
     assert prepare(world, size, workers=2, full_resolution=True if layout in ("plain", "utm") else None) == 1
     reads.clear()
     assert np.array_equal(frames_of(world, poses, size, cache_mb=1, threads=2), expected)
-    assert "read_rgb" not in reads
+    assert set(reads) <= {"has_data_at"}
 
 
 def test_a_scene_wider_than_one_read_is_written_in_parts(world, town, monkeypatch):

@@ -15,7 +15,8 @@ def read(scene, level, window):
 
 
 @pytest.mark.parametrize("level", [0, 1, 2, 3, 4, 5, 9, 13])
-def test_a_level_is_the_rounded_mean_of_boxes_and_its_edges_repeat(world, level):
+@pytest.mark.parametrize("profile", [{}, {"tiled": True}])
+def test_a_level_is_the_rounded_mean_of_boxes_and_its_edges_repeat(world, level, profile):
     pixels, box = noise(601, 4303), 2**level
     pixels[:300] = 255  # the largest sums
     rows, columns = np.arange(0, 601, box), np.arange(0, 4303, box)
@@ -24,7 +25,7 @@ def test_a_level_is_the_rounded_mean_of_boxes_and_its_edges_repeat(world, level)
         for array in (pixels.astype(int), np.ones(pixels.shape))
     )
     expected = np.pad(np.floor(sums / counts + 0.5), ((2, 2), (2, 2), (0, 0)), mode="edge")
-    scene = Scene(world.scene(pixels=pixels))
+    scene = Scene(world.scene(pixels=pixels, **profile))
     assert np.array_equal(read(scene, level, Window(-2, -2, len(columns) + 2, len(rows) + 2)), expected)
 
 

@@ -25,7 +25,7 @@ def town(world):
 @pytest.fixture
 def on_disk(monkeypatch):
     """Every load seems to have waited for a disk, and requests run at once."""
-    monkeypatch.setattr(read_ahead.ReadAhead, "has_read_from_disk", lambda self: True)
+    monkeypatch.setattr(read_ahead.ReadAhead, "is_worthwhile", True)
     monkeypatch.setattr(read_ahead.ReadAhead, "add", lambda self, request: request())
 
 
@@ -58,11 +58,11 @@ def test_no_route_changes_a_frame(world, town, on_disk):
 @pytest.mark.parametrize("size", [40, 84, 150, 300])
 def test_an_eastward_episode_reads_each_row_about_once(world, town, make, monkeypatch, size):
     """Its route is 2,000 px long and crosses 720 rows."""
-    windows = recorded(monkeypatch, Raster, "read_rgb")
+    full, shrunk = (recorded(monkeypatch, Raster, name) for name in ("read_rgb", "try_read_small_boxes"))
     env = make(image_size=size, **world.dataset([world.episode(EASTWARD, heading=90)]))
     env.reset()
     follow_expert(env)
-    assert 400 < sum(window.shape[0] for window in windows) < 2 * 720
+    assert 400 < sum(window.shape[0] for window in full + shrunk) < 2 * 720
 
 
 def test_the_rows_that_an_episode_reads_have_been_requested_before_it_starts(world, town, make, on_disk, monkeypatch):
@@ -100,15 +100,27 @@ def test_reading_ahead_changes_no_draw_of_episodes(make_vec, monkeypatch):
         envs = make_vec(3, config={"ENVIRONMENT": {"MAX_EPISODE_STEPS": 2, "START": {"POSITION_JITTER": 5}}})
         return [envs.reset(seed=1), *(envs.step(np.full(3, FORWARD)) for _ in range(9))], envs.close()
 
-    monkeypatch.setattr(read_ahead.ReadAhead, "has_read_from_disk", lambda self: False)
+    monkeypatch.setattr(read_ahead.ReadAhead, "is_worthwhile", False)
     expected = rollout()
-    monkeypatch.setattr(read_ahead.ReadAhead, "has_read_from_disk", lambda self: True)
+    monkeypatch.setattr(read_ahead.ReadAhead, "is_worthwhile", True)
     assert_same(rollout(), expected)
 
 
 def test_requests_run_in_the_background_and_one_that_fails_stops_no_other():
-    ahead, done = read_ahead.ReadAhead(), []
+    ahead, done = read_ahead.ReadAhead(2), []
     ahead.add(lambda: os.stat(""))  # noqa: PTH116
     ahead.add(lambda: done.append(1))
     ahead._thread.join()
     assert done == [1]
+
+
+def test_reading_ahead_starts_with_reads_from_disk_and_ends_soon_after_them(monkeypatch):
+    monkeypatch.setattr(read_ahead, "_bytes_read", iter([0, 4096, 10**9]).__next__)
+    ahead = read_ahead.ReadAhead(2)
+    ahead.note_reads()
+    states = [ahead.is_worthwhile]
+    ahead.note_reads()
+    for _ in range(3):
+        states.append(ahead.is_worthwhile)
+        ahead.add(lambda: None)
+    assert states == [False, True, True, False]
