@@ -10,6 +10,7 @@ SUITES = (
     "generation",
     "fetching",
     "decoding",
+    "city",
     "viewing",
     "entry_points",
     "process_policy",

@@ -26,7 +26,8 @@ def seconds_per_episode(mode, sizes):
     ):
         folder, inputs = Path(scratch), {}
         if mode != "three towns":
-            inputs["scene"] = village.write_raster(folder / "village.tif")
+            pixels = village.photographed(village.features())
+            inputs["scene"] = village.write_raster(folder / "village.tif", pixels=pixels)
         if mode == "scene and map":
             inputs["features"] = village.write_map(folder / "village.geojson", village.features())
         return [time_one(folder / str(size), size, inputs) for size in sizes]

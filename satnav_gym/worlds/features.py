@@ -3,6 +3,7 @@
 Geometry is in ground metres east and north of the scene's centre.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -117,6 +118,8 @@ class Landmark:
     size: str = ""
     next_to: str = ""  # the description of a neighbour, where that tells it from a lookalike
     also_fits: frozenset[str] = frozenset()  # other descriptions that a reader might apply to it
+    # For a patch that the map lacks, and that may be only a car or a shadow: it is no rival to anything larger.
+    rival_up_to_m2: float = math.inf
 
     @property
     def description(self) -> str:

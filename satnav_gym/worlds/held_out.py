@@ -69,7 +69,7 @@ def _places(feature_map: FeatureMap, limits: Limits) -> np.ndarray:
     if not len(points):
         east_m, north_m = (np.linspace(-half_m, half_m, 15) * 0.99 for half_m in limits.half_extent_m)
         points = (east_m + 1j * north_m[:, None]).ravel()
-        points = points[[limits.is_navigable(point) and limits.may_use("", np.array([point])) for point in points]]
+        points = points[[limits.is_navigable(point) and limits.may_use(np.array([point]), True) for point in points]]
     points = points[[limits.is_in_bounds(point) for point in points.tolist()]] if len(points) else points
     return shapely.points(points.real, points.imag)
 

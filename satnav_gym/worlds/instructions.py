@@ -44,6 +44,11 @@ TEMPLATES: Templates = {
         "Go forward {metres} m, which brings you to the {landmark}.",
         "Head straight on until the {landmark} is below you.",
     ),
+    "fly_until": (
+        "Fly straight ahead to the {landmark}.",
+        "Hold your heading until you are over the {landmark}.",
+        "Head straight on until the {landmark} is below you.",
+    ),
     "turn_by": (
         "When that leg ends, turn {side} by {degrees} degrees.",
         "After that leg, turn {degrees} degrees to the {side}.",

@@ -34,8 +34,7 @@ def scene(assets):
 
 @pytest.fixture(scope="session")
 def photo(tmp_path_factory):
-    pixels = village.painted(village.features())
-    pixels += np.random.default_rng(0).integers(0, 4, pixels.shape, np.uint8)  # flat colour would be blank ground
+    pixels = village.photographed(village.features())
     return village.write_raster(tmp_path_factory.mktemp("photos") / "village.tif", pixels=pixels)
 
 

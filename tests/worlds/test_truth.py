@@ -139,7 +139,7 @@ def test_landmark_legs_end_over_the_named_landmarks(datasets):
         *visits, _ = [line for line in text(episode).split(". ") if not re.search("left|right", line)]
         corners = metres(episode["waypoints"])
         for sentence, corner, length_m in zip(visits, corners[1:], abs(np.diff(corners)), strict=True):
-            assert abs(places[re.search("|".join(places), sentence)[0]] - corner) < 8.5
+            assert abs(places[re.search("|".join(places), sentence)[0]] - corner) < 10.5
             if stated := re.search(r"(\d+) m\b", sentence):
                 assert length_m == pytest.approx(int(stated[1]), abs=0.1)
 

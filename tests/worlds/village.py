@@ -89,6 +89,12 @@ def painted(features, side_m=1300):
     return np.array(colours, np.uint8).T[:, numbers]
 
 
+def photographed(features, side_m=1300):
+    """The same with a little grain. Without a map, flat colour would be blank ground."""
+    pixels = painted(features, side_m)
+    return pixels + np.random.default_rng(0).integers(0, 4, pixels.shape, np.uint8)
+
+
 def lon_lat(points):
     return np.transpose(LOCAL(np.real(points), np.imag(points), inverse=True)).round(8).tolist()
 

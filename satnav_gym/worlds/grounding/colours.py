@@ -9,13 +9,13 @@ from skimage.color import rgb2hsv
 from satnav_gym.worlds.grounding.picture import to_lab
 
 WORDS = (
-    *("black", "dark grey", "grey", "light grey", "white", "pink", "red", "orange", "yellow", "golden", "beige"),
-    *("brown", "lime-green", "green", "turquoise", "teal", "blue", "purple"),
+    *("black", "dark grey", "medium grey", "light grey", "white", "pink", "red", "orange", "yellow", "golden"),
+    *("beige", "brown", "lime-green", "green", "turquoise", "teal", "blue", "purple"),
 )
 GREYS = WORDS[:5]
 _LEVELS = 64  # of each channel, in the table of words
 # A reader may see a colour this much lighter, darker or more tinted, in 8-bit levels.
-_DOUBTS = np.array([light + tint for light, tint in product((-13, 0, 13), 5 * np.r_[np.eye(4, 3), -np.eye(3)])])
+_DOUBTS = np.array([light + tint for light, tint in product((-13, 0, 13), 3 * np.r_[np.eye(4, 3), -np.eye(3)])])
 
 
 def word_numbers(rgb: np.ndarray) -> np.ndarray:
@@ -48,7 +48,7 @@ def name_colour(pixels: np.ndarray) -> tuple[str, set[str]]:
     word, offsets = WORDS[word_numbers(middle)], to_lab(pixels) - to_lab(middle)
     is_alike = (np.abs(offsets[:, 0]) < 20) & (np.hypot(offsets[:, 1], offsets[:, 2]) < 7)
     is_clear = np.mean(is_alike | (numbers == WORDS.index(word))) > 0.75
-    return word if is_clear else "", possible_words(colours) | {word}
+    return (word, possible_words(colours) | {word}) if is_clear else ("", possible_words(colours))
 
 
 @cache
@@ -58,15 +58,14 @@ def _table() -> np.ndarray:
     light, a, b = np.moveaxis(to_lab(rgb), -1, 0)
     turns, saturation, value = np.moveaxis(rgb2hsv(rgb), -1, 0)
     hue = (turns * 360 + 20) % 360 - 20  # in degrees, with the reds in one piece
-    # Haze and skylight tint grey roofs blue, and sunlight tints white ones yellow.
-    is_grey = np.hypot(a, b) < np.select(
-        [(hue > 195) & (hue < 280), light > 80, (hue < 30) & (light < 50)], [13, 12, 5], 8
-    )
+    # Haze and skylight tint grey roofs blue, and sunlight tints white ones yellow. They also dull a dark red.
+    tints = [(hue > 195) & (hue < 280), light > 80, (hue < 30) & (light < 50)]
+    is_grey = np.hypot(a, b) < np.select(tints, [13, 12, 5], 7.5)
     is_vivid = (saturation > 0.62) & (value > 0.65)
     rules = {  # the first that holds
         "black": (light < 10) | (is_grey & (light < 18)),
         "dark grey": is_grey & (light < 42),
-        "grey": is_grey & (light < 60),
+        "medium grey": is_grey & (light < 60),
         "light grey": is_grey & (light < 76),
         "white": is_grey,
         "pink": ((hue < 14) & (light > 58) & (saturation < 0.55)) | ((hue > 300) & (light > 48)),

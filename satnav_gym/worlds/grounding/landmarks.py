@@ -125,7 +125,8 @@ def _stands_out(outline: Polygon, pixels: np.ndarray, picture: Picture) -> bool:
     rings = [Polyline(points_of(outline.buffer(out_m, quad_segs=2).exterior)) for out_m in (near_m, 2 * near_m)]
     around = picture.lab_at(np.array([ring.at(np.linspace(0, ring.length_m, 64)) for ring in rings]))
     contrast = difference(around, np.median(to_lab(pixels), axis=0)).max(axis=0)
-    return bool(np.quantile(contrast, 1 - LEAST_EDGE_SHARE) > max(LEAST_CONTRAST, 1.2 * _roughness(pixels)))
+    least = LEAST_CONTRAST * (1 + SMALLEST_PX * picture.pixel_m**2 / outline.area)  # a small thing needs more
+    return bool(np.quantile(contrast, 1 - LEAST_EDGE_SHARE) > max(least, 1.2 * _roughness(pixels)))
 
 
 def _outline_around(point: Point, picture: Picture) -> Polygon | None:

@@ -33,7 +33,9 @@ def name_shape(outline: Polygon) -> tuple[str, set[str]]:
     aspect, fill = long_m / short_m, outline.area / frame.area
     roundness = outline.area / (math.pi * shapely.minimum_bounding_radius(outline) ** 2)
     is_convex = outline.area > 0.93 * hull.area
-    notches = [] if is_convex else [part for part in shapely.get_parts(hull - outline) if part.area > 0.04 * hull.area]
+    # The small buffer removes the slivers that rounding leaves along straight walls.
+    gaps = [] if is_convex else shapely.get_parts((hull - outline).buffer(-0.01))
+    notches = [gap for gap in gaps if gap.area > 0.04 * hull.area]
 
     fits = {
         "round": roundness > 0.7,

@@ -66,7 +66,7 @@ def _roofs_in(tile: Tile, mapped: shapely.STRtree, picture: Picture) -> Iterator
         if np.quantile(difference(outside, lab), 0.3) > LEAST_CONTRAST and not is_leafy(lab):
             sizes = name_size(hull.area)[1] | name_size(2 * hull.area)[1]
             also_fits = descriptions(sizes, _SHAPES, name_colour(pixels)[1], kinds.BUILDING)
-            yield Landmark("", "", hull, also_fits=also_fits)
+            yield Landmark("", "", hull, also_fits=also_fits, rival_up_to_m2=3 * hull.area)
 
 
 def _masks(rgb: np.ndarray) -> Iterator[np.ndarray]:

@@ -25,6 +25,7 @@ from satnav_gym.worlds.sampling import child_rng, shuffled, shuffled_by_kind
 
 FAMILY = "Boundary"
 LOOKALIKE_GAP_M = 10.0  # any closer, and it is unclear where one painted field ends and the next begins
+REAL_LOOKALIKE_GAP_M = 30.0  # from the start, where the area is known by being the one that the drone is at
 MEASURED_STOP_SPACING_M = 50
 LAPS = 3  # a start in the first lap, and a route of under two
 
@@ -36,7 +37,7 @@ def start_areas(feature_map: FeatureMap, limits: Limits, rng: Random) -> Iterato
     landmarks, areas = LandmarkIndex(feature_map, limits), feature_map.areas
     index, edges = shapely.STRtree([area.outline for area in areas]), []
     for area in areas:
-        near = index.query(area.outline, "dwithin", limits.reach_m if limits.is_real_map else LOOKALIKE_GAP_M)
+        near = index.query(area.outline, "dwithin", REAL_LOOKALIKE_GAP_M if limits.is_real_map else LOOKALIKE_GAP_M)
         alike = [areas[n].outline for n in near if areas[n].description == area.description and areas[n] is not area]
         if limits.is_real_map or not alike:
             edges += [_Edge(area, alike, is_clockwise, limits, landmarks) for is_clockwise in (True, False)]
@@ -87,15 +88,16 @@ class _Edge:
         return min(self._limits.longest_m, hidden_m - END_MARGIN_M / 2 - start_m)
 
     def _is_clear_start(self, start_m: float) -> bool:
-        """Whether the edge shows from here on, and nothing else in view fits the area's description."""
+        """Whether the edge shows from here on, and nothing else nearby fits the area's description."""
         if not self._limits.is_real_map:
             return True
         start = complex(self._line.at([start_m])[0])
         if self._reach_m(start_m) < self._limits.shortest_m or not self._limits.is_in_bounds(start):
             return False
         point = shapely.Point(start.real, start.imag)
-        others = self._landmarks.fitting(self._area.description, self._landmarks.in_view(point)) - self._itself
-        return not (others or shapely.dwithin(point, self._alike, self._limits.reach_m).any())
+        nearby = self._landmarks.touching(point.buffer(REAL_LOOKALIKE_GAP_M))
+        others = self._landmarks.fitting(self._area.description, self._area.outline.area, nearby) - self._itself
+        return not (others or shapely.dwithin(point, self._alike, REAL_LOOKALIKE_GAP_M).any())
 
     def _plans(self, start_m: float, ahead: list[PassedLandmark]) -> list[_Plan]:
         stops = [(one.along_m - start_m, one.cue("stop_beside")) for one in ahead]
@@ -120,7 +122,7 @@ class _Edge:
             path = self._line.path_from_start(start_m, start_m + length_m)
             if subtype == "loop":
                 path[-1] = path[0]  # exactly, whichever way the last digit rounds
-            earlier = [one for one in ahead if one.along_m < start_m + length_m - END_MARGIN_M]
+            earlier = [one for one in ahead if one.is_brief and one.along_m < start_m + length_m - END_MARGIN_M]
             passed = [rng.choice(earlier).cue("pass")] if earlier and subtype != "extended" else []
             # Part of a real edge may curve either way, so "clockwise" would mislead.
             follow = Cue("follow_side" if subtype == "arc" and self._limits.is_real_map else "follow_edge", self._facts)

@@ -34,7 +34,7 @@ def start_areas(feature_map: FeatureMap, limits: Limits, rng: Random) -> Iterato
     )
     ticks_m = (spacing_m * np.arange(-(m // spacing_m), m // spacing_m + 1) for m in limits.half_extent_m)
     for point in shuffled([complex(*point) for point in product(*ticks_m)], rng):
-        if limits.is_navigable(point) and limits.may_use(FAMILY, np.array([point])):
+        if limits.is_navigable(point) and limits.may_use(np.array([point]), needs_detail=True):
             yield _start_area(point, feature_map.plane, limits, child_rng(rng))
 
 

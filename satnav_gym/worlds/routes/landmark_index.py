@@ -27,6 +27,7 @@ class PassedLandmark(NamedTuple):
     along_m: float
     side: str
     clear_from_m: float  # from a start beyond this, nothing seen on the way fits the landmark's description
+    is_brief: bool  # described without a neighbour, and so fit for a mention in passing
 
     def cue(self, kind: str) -> Cue:
         return Cue(kind, {"landmark": self.name, "side": self.side})
@@ -45,14 +46,19 @@ class LandmarkIndex:
             cores = shapely.buffer(self._outlines, limits.half_view_m - limits.reach_m, quad_segs=1)
             self._shapes = shapely.union(cores, shapely.centroid(self._outlines))
         self._centre_index, self._shape_index = shapely.STRtree(self._centres), shapely.STRtree(self._shapes)
+        self._outline_index = shapely.STRtree(self._outlines)
         self._view_m = limits.reach_m if limits.is_real_map else VIEW_PER_RANGE * limits.landmark_range_m
         self._beside_m = limits.landmark_range_m * (BESIDE_PER_RANGE if limits.is_real_map else 1)
         self._descriptions = [landmark.description for landmark in landmarks]
+        self._areas_m2 = [landmark.outline.area for landmark in landmarks]
+        self._rival_m2 = [each.rival_up_to_m2 for each in everything]
         self._fitting = defaultdict(set)
         for number, each in enumerate(everything):
             for description in each.also_fits | {each.description}:
                 self._fitting[description].add(number)
         self.names = [landmark.name for landmark in landmarks]
+        self.kinds = [landmark.kind for landmark in landmarks]
+        self._has_neighbour = [bool(landmark.next_to) for landmark in landmarks]
         self.centres: list[complex] = points_of(self._centres).tolist()
 
     def within(self, geometry: shapely.Geometry, distance_m: float) -> list[int]:
@@ -63,13 +69,17 @@ class LandmarkIndex:
         """The landmarks and distractors that a drone anywhere on a geometry could see."""
         return self._shape_index.query(geometry, "dwithin", distance_m or self._view_m).tolist()
 
-    def fitting(self, description: str, others: Iterable[int]) -> set[int]:
-        """Those of `others` that a description fits."""
-        return self._fitting[description].intersection(others)
+    def touching(self, geometry: shapely.Geometry) -> list[int]:
+        """The landmarks and distractors whose outlines meet a geometry."""
+        return self._outline_index.query(geometry, "intersects").tolist()
+
+    def fitting(self, description: str, area_m2: float, others: Iterable[int]) -> set[int]:
+        """Those of `others` that could be mistaken for a thing of this description and size."""
+        return {each for each in self._fitting[description].intersection(others) if area_m2 < self._rival_m2[each]}
 
     def lookalikes(self, landmark: int, others: Iterable[int]) -> set[int]:
         """Those of `others` that could be mistaken for a landmark."""
-        return self.fitting(self._descriptions[landmark], others) - {landmark}
+        return self.fitting(self._descriptions[landmark], self._areas_m2[landmark], others) - {landmark}
 
     def distinct(self) -> list[int]:
         """The landmarks that a drone may fly over, and that have no lookalike in view from there."""
@@ -78,11 +88,13 @@ class LandmarkIndex:
             for landmark, centre in enumerate(self.centres)
             if self._limits.is_in_bounds(centre)
             and not self.lookalikes(landmark, self.in_view(self._centres[landmark]))
+            and self._limits.is_navigable(centre)
+            and self._limits.may_use(np.array([centre]))
         ]
 
     def parts_of(self, outline: shapely.Polygon) -> set[int]:
         """The landmarks and distractors that are an area itself, or a large part of it."""
-        near = self._shape_index.query(outline.envelope)
+        near = np.array(self.touching(outline), int)
         return set(near[shapely.area(self._outlines[near] & outline) > 0.3 * outline.area].tolist())
 
     def along(
@@ -112,7 +124,8 @@ class LandmarkIndex:
                 clear_from_m = np.inf if lookalikes else -np.inf
             if clear_from_m < along_m - SAMPLE_SPACING_M:
                 side = side_of(angles_deg[0])
-                found.append(PassedLandmark(landmark, self.names[landmark], along_m, side, clear_from_m))
+                is_brief = not self._has_neighbour[landmark]
+                found.append(PassedLandmark(landmark, self.names[landmark], along_m, side, clear_from_m, is_brief))
         return sorted(found, key=lambda passed: passed.along_m)
 
     def _last_doubt_m(self, centre: complex, lookalikes: set[int], samples: np.ndarray, along_m: np.ndarray) -> float:

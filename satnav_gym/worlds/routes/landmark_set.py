@@ -18,6 +18,7 @@ from satnav_gym.worlds.features import FeatureMap
 from satnav_gym.worlds.routes.landmark_index import LandmarkIndex
 from satnav_gym.worlds.routes.limits import Limits
 from satnav_gym.worlds.routes.route import (
+    START_SPACING_M,
     Cue,
     Polyline,
     Route,
@@ -33,8 +34,8 @@ from satnav_gym.worlds.sampling import child_rng, shuffled
 FAMILY = "LandmarkSet"
 SUBTYPES = {2: "one_turn", 3: "two_turn"}  # by the number of legs
 MAX_CHOICES = 8  # at each turn; a city centre has hundreds
-SIDE_DEG = 60
-FIRST_LEGS_M = (60, 80, 100, 120, 140)
+SIDE_DEG, SIDE_GAP_M = 60, 30.0
+FIRST_LEGS_M = range(60, 260, 20)
 CACHED_LEGS = 50_000
 
 
@@ -42,9 +43,10 @@ class _Reach(NamedTuple):
     shortest_leg_m: float
     longest_leg_m: float
     off_centre_m: float
+    least_turn_deg: float
 
 
-TOWN, REAL_MAP = _Reach(70, 320, 4.5), _Reach(50, 350, 8)
+TOWN, REAL_MAP = _Reach(70, 320, 4.5, 45), _Reach(50, 350, 10, 30)
 
 
 class _Leg(NamedTuple):
@@ -85,10 +87,15 @@ class _LandmarkRoutes:
             yield self._routes_from(opening, first, rng)
 
     def starts_toward(self, landmark: int, side_deg: int, rng: Random) -> StartArea:
-        """Starts that face a landmark. They use half of a side's headings, to keep apart from the next side's."""
+        """Starts that face a landmark. Some headings are skipped, to keep them apart from the next side's."""
         end, stride_m = self._landmarks.centres[landmark], self._limits.stride_m
         lengths_m = sorted({stride_m * math.ceil(length_m / stride_m) for length_m in FIRST_LEGS_M})
-        for turn, length_m in shuffled(list(product(range(0, SIDE_DEG // 2, 2), lengths_m)), rng):
+        places = [
+            (math.degrees(across_m / length_m), length_m)
+            for length_m in lengths_m
+            for across_m in np.arange(0, math.radians(SIDE_DEG) * length_m - SIDE_GAP_M, START_SPACING_M).tolist()
+        ]
+        for turn, length_m in shuffled(places, rng):
             direction = turned(1j, side_deg + turn)
             start = end - direction * length_m * self._plane.scale_at(end.imag)
             if self._limits.is_in_bounds(start) and self._has_no_lookalike_on_the_way(start, landmark):
@@ -102,14 +109,20 @@ class _LandmarkRoutes:
             path, corners = straight_path([first.start, *(leg.end for leg in legs)], self._limits.stride_m)
             if self._limits.fits(FAMILY, path):
                 cues = [*opening, *(cue for leg in legs for cue in self._describe(leg))]
-                cues.append(Cue("stop_above", {"landmark": self._landmarks.names[legs[-1].landmark]}))
+                goal = {
+                    "landmark": self._landmarks.names[legs[-1].landmark],
+                    "place": self._landmarks.kinds[legs[-1].landmark],
+                }
+                cues.append(Cue("stop_at" if self._limits.is_real_map else "stop_above", dict(goal)))
                 yield Route(SUBTYPES[len(legs)], first.direction, path, corners, cues)
 
     def _cues(self, leg: _Leg) -> list[Cue]:
         turn = Cue("turn_by", {"side": side_of(leg.turn_deg), "degrees": abs(leg.turn_deg)})
-        fly = Cue("fly_to", {"landmark": self._landmarks.names[leg.landmark], "metres": leg.length_m})
+        # With its distances, a route could be flown blind.
+        kind = "fly_until" if self._limits.is_real_map else "fly_to"
+        fly = Cue(kind, {"landmark": self._landmarks.names[leg.landmark], "metres": leg.length_m})
         passed = self._landmarks.along(Polyline(np.array([leg.start, leg.end])), 0, leg.length_m)
-        passed = [one for one in passed if one.clear_from_m < 0]
+        passed = [one for one in passed if one.is_brief and one.clear_from_m < 0]
         return [*([turn] if leg.turn_deg else []), fly, *(one.cue("pass_on_the_way") for one in passed[:1])]
 
     def _onward(self, leg: _Leg, rng: Random) -> list[_Leg]:
@@ -137,7 +150,7 @@ class _LandmarkRoutes:
             angle_deg, direction = 0.0, offset / abs(offset)
             if facing is not None:
                 angle_deg = action_deg * round(turn_deg(facing, offset) / action_deg)
-                if not 45 <= abs(angle_deg) <= 135:
+                if not self._reach.least_turn_deg <= abs(angle_deg) <= 180 - self._reach.least_turn_deg:
                     continue
                 direction = turned(facing, angle_deg)
             length_m = stride_m * round(abs(offset) / scale / stride_m)

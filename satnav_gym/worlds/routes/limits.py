@@ -97,12 +97,12 @@ class Limits:
 
     def allows(self, family: str, path: np.ndarray) -> bool:
         """Whether a path fits the scene, and lies on ground that it may use."""
-        return self.fits(family, path) and self.may_use(family, path)
+        return self.fits(family, path) and self.may_use(path, needs_detail=family == DIRECTIONS)
 
-    def may_use(self, family: str, points: np.ndarray) -> bool:
+    def may_use(self, points: np.ndarray, needs_detail: bool = False) -> bool:
         """Whether points lie in the region, and away from blank ground."""
         is_in_region = self.region is None or shapely.contains_xy(self.region, points.real, points.imag).all()
-        return is_in_region and not (self.shows_blank and self.shows_blank(points, family == DIRECTIONS))
+        return is_in_region and not (self.shows_blank and self.shows_blank(points, needs_detail))
 
     def fits(self, family: str, path: np.ndarray) -> bool:
         """Whether a path has an allowed length, stays on the scene, and gets well away from its start."""

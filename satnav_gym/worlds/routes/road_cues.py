@@ -83,7 +83,9 @@ class RoadCues:
         seen = [
             one
             for one in (self.passed_once(leg, link) if self._is_real_map else self._seen(link))
-            if one.clear_from_m < (from_m or 0) and one.along_m > (0 if from_m is None else from_m + CLEARANCE_M)
+            if one.is_brief
+            and one.clear_from_m < (from_m or 0)
+            and one.along_m > (0 if from_m is None else from_m + CLEARANCE_M)
         ]
         return [rng.choice(seen).cue("pass_on_the_way")] if seen else []
 
