@@ -113,7 +113,8 @@ def scene_settings(config: Config, scenes: list[Path], names: list[str]) -> dict
     for scene, name in zip(scenes, names, strict=True):
         if scene.parent.resolve() != scenes[0].parent.resolve():
             settings.setdefault(name, {})["PATH"] = as_literal(str(scene.parent.resolve() / scene.name))
-    return settings
+    # If one scene is listed, all are: a split that uses no listed scene would be taken for a mistyped name.
+    return {name: {} for name in names} | settings if settings.keys() - {"DEFAULT"} else settings
 
 
 def _scene_id(scene: Path) -> str:

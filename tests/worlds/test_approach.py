@@ -34,6 +34,7 @@ def test_the_first_picture_shows_the_named_colour_at_the_goal(splits, make):
         assert (nearest if saturation > 0.15 else "white") == colour
 
 
+@pytest.mark.slow
 def test_families_are_chosen_by_name(tmp_path, unpainted, photo):
     with unpainted():
         generate(tmp_path / "towns", towns=1, episodes=20, families=["approach ", "Road"])

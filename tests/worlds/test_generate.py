@@ -132,7 +132,7 @@ def test_no_route_is_repeated_or_has_a_near_twin_in_another_split(mode, datasets
     assert shapely.frechet_distance(train[:, None], val_seen).min() > 20 / 111_000
 
 
-@pytest.mark.parametrize("mode", ["map", "scene"])
+@pytest.mark.parametrize("mode", [pytest.param("map", marks=pytest.mark.slow), "scene"])
 def test_a_seed_decides_the_bytes(mode, datasets, photo, village_map, tmp_path):
     arguments = {"episodes": 600, "scene": photo, "features": village_map if mode == "map" else None}
     for seed in (0, 1):
@@ -143,6 +143,7 @@ def test_a_seed_decides_the_bytes(mode, datasets, photo, village_map, tmp_path):
     assert first == same != other
 
 
+@pytest.mark.slow
 def test_one_town_is_painted_and_reproducible_and_has_no_unseen_split(tmp_path, monkeypatch, unpainted):
     monkeypatch.setattr("satnav_gym.worlds.sources.TOWN_SIDE_PX", 256)
     done = []
@@ -156,6 +157,7 @@ def test_one_town_is_painted_and_reproducible_and_has_no_unseen_split(tmp_path, 
     assert read_splits(tmp_path / "a") == read_splits(tmp_path / "b")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_map", [True, False])
 def test_other_settings_are_proved_and_recorded(has_map, photo, village_map, tmp_path, expert_scores):
     config = {
@@ -218,6 +220,7 @@ def test_settings_that_defeat_the_expert_are_named(photo, tmp_path):
         generate(tmp_path, scene=photo, config={"TASK": {"EXPERT": {"ARRIVAL_RADIUS": 900}}})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("config", [{"ENVIRONMENT": {"MAX_EPISODE_STEPS": 4}}, {"SIMULATOR": {"TURN_ANGLE": 180}}])
 def test_settings_that_allow_no_route_end_the_search_of_a_large_scene(config, tmp_path):
     with pytest.raises(EpisodeError, match=r"can give no episode.*step size, turn angle and step cap"):

@@ -31,6 +31,7 @@ def seen_and_unseen(folder):
     return seen, unseen
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("side", "axis", "sign"), [("west", 0, -1), ("North", 1, 1)])
 def test_a_side_of_a_mapped_scene_is_held_out(side, axis, sign, photo, village_map, tmp_path):
     counts = generate(tmp_path, scene=photo, features=village_map, held_out=side, episodes=60)
@@ -77,7 +78,7 @@ def test_another_year_of_the_same_place_is_not_unseen(tmp_path):
     assert generate(tmp_path / "out", scene=scenes, episodes=10, held_out="none") == {"train": 9, "val_seen": 1}
 
 
-def test_the_command_takes_tiles_a_list_of_maps_and_the_scenes_bands(cli, tmp_path, capsys, make):
+def test_the_command_takes_tiles_a_list_of_maps_and_the_scenes_bands(cli, tmp_path, make):
     roads, houses = [village.line([-400, 400], highway="primary")], [village.building(25j, colour="blue")]
     whole = village.write_raster(tmp_path / "whole.tif", 600, pixels=village.painted(roads + houses, 600)[::-1])
     (tmp_path / "tiles").mkdir()
@@ -90,8 +91,8 @@ def test_the_command_takes_tiles_a_list_of_maps_and_the_scenes_bands(cli, tmp_pa
                 tile.write(source.read(window=window))
     maps = [village.write_map(tmp_path / f"{n}.geojson", each) for n, each in enumerate([roads, houses])]
     arguments = [f"scene={tmp_path}/tiles/", f"features=[{maps[0]},{maps[1]}]", f"output_dir={tmp_path}/out"]
-    cli("generate", *arguments, "episodes=10", "+DATASET.SCENES.tiles.BANDS=[3,2,1]")
-    assert "Used: 600 m of road, 1 landmarks" in "".join(capsys.readouterr())
+    said = cli("generate", *arguments, "episodes=10", "+DATASET.SCENES.tiles.BANDS=[3,2,1]")
+    assert "Used: 600 m of road, 1 landmarks" in said
     assert all("blue building" in text for text in village.texts(read_splits(tmp_path / "out")["train"]))
     frame = make(config=tmp_path / "out/task.yaml", image_size=8).reset(seed=0)[0]["rgb"]
     assert tuple(frame[0, 0]) == village.GRASS

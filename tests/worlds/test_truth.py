@@ -61,9 +61,11 @@ def check_turns(episode):
     ]
     for sentence, (before, after) in zip(sentences, pairwise(legs(episode)), strict=True):
         right_deg = wrapped(course_deg(*after[:2]) - course_deg(*before[-2:]))
-        assert 40 < right_deg * RIGHT[re.search("left|right", sentence)[0]] < 140, text(episode)
+        said_deg = right_deg * RIGHT[re.search("left|right", sentence)[0]]
         if stated := re.search(r"([\d.]+) degrees", sentence):
-            assert abs(right_deg) == pytest.approx(float(stated[1]), abs=0.1)
+            assert said_deg == pytest.approx(float(stated[1]), abs=0.1)
+        else:
+            assert 40 < said_deg < 140, text(episode)
     assert abs(wrapped(episode["start_rotation"] - course_deg(*episode["reference_path"][:2]))) < 0.1
 
 
@@ -73,6 +75,7 @@ def test_turns_go_the_way_and_as_far_as_they_say(mode, datasets):
         check_turns(episode)
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(
     seed=st.integers(0, 2**40),
@@ -138,10 +141,9 @@ def test_landmark_legs_end_over_the_named_landmarks(datasets):
     for episode in episodes_in(datasets["map"], "LandmarkSet"):
         *visits, _ = [line for line in text(episode).split(". ") if not re.search("left|right", line)]
         corners = metres(episode["waypoints"])
-        for sentence, corner, length_m in zip(visits, corners[1:], abs(np.diff(corners)), strict=True):
+        for sentence, corner in zip(visits, corners[1:], strict=True):
             assert abs(places[re.search("|".join(places), sentence)[0]] - corner) < 10.5
-            if stated := re.search(r"(\d+) m\b", sentence):
-                assert length_m == pytest.approx(int(stated[1]), abs=0.1)
+            assert not re.search(r"\d", sentence)  # or the leg could be flown blind
 
 
 def test_junctions_are_counted_as_the_village_has_them(datasets):
