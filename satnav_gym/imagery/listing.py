@@ -1,5 +1,6 @@
 """Which of the files in a folder are imagery. Folders also hold world files, previews, maps and hidden files."""
 
+import itertools
 from collections import Counter
 from pathlib import Path
 
@@ -39,7 +40,11 @@ def looks_like_picture(path: Path) -> bool:
 
 def is_scene(path: Path) -> bool:
     """Whether this is a georeferenced raster, or a folder of them."""
-    return not is_hidden(path) and (_is_raster(path) or (path.is_dir() and any(map(_is_raster, _entries(path)))))
+    if is_hidden(path):
+        return False
+    entries = _entries(path) if path.is_dir() else []
+    nested = (each for entry in entries if entry.is_dir() for each in _entries(entry))
+    return any(map(_is_raster, itertools.chain([path], entries, nested)))
 
 
 def is_tile_folder(path: Path) -> bool:

@@ -82,10 +82,11 @@ def test_the_placeholders_of_other_schemes(server, tmp_path):
         fetch(f"{server.url}?key={{apikey}}", [HOME], tmp_path)
 
 
-def test_jpeg_tiles_are_decoded_as_pillow_does(server, tmp_path):
-    server.fault = lambda what, _: (200, encode(server.tile(*what), "JPEG"))
+@pytest.mark.parametrize("kind", ["JPEG", "WEBP"])
+def test_lossy_tiles_are_decoded_as_pillow_does(server, tmp_path, kind):
+    server.fault = lambda what, _: (200, encode(server.tile(*what), kind))
     (scene,) = fetch(server.url, [Area("a", bounds_of(0, 0, 1, 1))], tmp_path)
-    decoded = np.array(Image.open(io.BytesIO(encode(server.tile(0, 0), "JPEG"))))
+    decoded = np.array(Image.open(io.BytesIO(encode(server.tile(0, 0), kind))))
     assert np.abs(read_all(scene.path) - decoded.astype(int)).max() <= 1
 
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from rasterio.merge import merge
 from rasterio.warp import Resampling, reproject
 
+from satnav_gym.episodes.scene_files import SceneFolder
 from satnav_gym.errors import SceneError
 from satnav_gym.imagery.identity import scene_digest
 from satnav_gym.imagery.raster import Raster
@@ -52,7 +53,7 @@ def test_tiles_may_lie_in_a_subfolder_each(world):
     for tile in list(folder.iterdir()):
         (folder / tile.stem).mkdir()
         tile.rename(folder / tile.stem / "image.tif")
-    assert np.array_equal(read_all(folder), pixels)
+    assert np.array_equal(read_all(SceneFolder(world.folder).find("town")), pixels)
 
 
 def test_a_missing_tile_blocks_and_a_black_one_does_not(world, closing):
