@@ -30,7 +30,7 @@ hydra:
         satnav-gym evaluate policy=openai policy.base_url=http://localhost:8000/v1 policy.model=NAME chat=words
         satnav-gym evaluate policy=checkpoint policy.path=run/checkpoint.safetensors
         satnav-gym evaluate policy._target_=my_policy.MyPolicy +policy.checkpoint=best.pt batch_size=16
-        satnav-gym evaluate DATASET.DATA_PATH=val_unseen/all.json DATASET.SCENES_DIR=scenes workers=4
+        satnav-gym evaluate DATASET.DATA_PATH=release DATASET.SPLIT=val_unseen DATASET.SCENES_DIR=scenes workers=4
         satnav-gym evaluate task_config=my_task.yaml output_dir=run resume=true
         satnav-gym evaluate -m policy=random,expert SIMULATOR.TURN_ANGLE=15,30
 

@@ -17,7 +17,7 @@ hydra:
       Write frames with the expert's actions. With no data given, it exports the bundled train split.
 
         satnav-gym export limit=10 output_dir=sample
-        satnav-gym export DATASET.DATA_PATH=train/all.json DATASET.SCENES_DIR=scenes output_dir=data workers=8
+        satnav-gym export DATASET.DATA_PATH=release DATASET.SPLIT=train DATASET.SCENES_DIR=scenes output_dir=data workers=8
         satnav-gym export task_config=my_task.yaml output_dir=data resume=true
         satnav-gym export format=sharegpt chat=words output_dir=data
         satnav-gym export from_run=outputs/my_run task_config=my_task.yaml output_dir=dagger

@@ -15,7 +15,7 @@ hydra:
       Write report.html, one self-contained page about a run or a sweep. Give the dataset as you did to evaluate.
 
         satnav-gym report output_dir=run
-        satnav-gym report output_dir=run DATASET.DATA_PATH=val_unseen/all.json DATASET.SCENES_DIR=scenes
+        satnav-gym report output_dir=run DATASET.DATA_PATH=release DATASET.SPLIT=val_unseen DATASET.SCENES_DIR=scenes
         satnav-gym report runs=[old,new] output_dir=compared
 
       output_dir=   where the report goes; any run or sweep in it is reported on

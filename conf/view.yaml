@@ -15,7 +15,7 @@ hydra:
       Fly an episode, watch the expert or replay a run, in the browser. With no data given, it shows the bundled town.
 
         satnav-gym view
-        satnav-gym view output_dir=run DATASET.DATA_PATH=val_unseen/all.json DATASET.SCENES_DIR=scenes
+        satnav-gym view output_dir=run DATASET.DATA_PATH=release DATASET.SPLIT=val_unseen DATASET.SCENES_DIR=scenes
         satnav-gym view DATASET.SCENES_DIR=scenes
 
       output_dir=   a run, or a sweep, to replay
