@@ -30,7 +30,7 @@ NOTICE_AFTER_S = 3.0
 _MAX_WAIT_S = 120  # for another process's compiling, which may have been suspended
 _CHECKSUM_BYTES = 32
 _PACKAGE = Path(__file__).absolute().parents[1]
-_FOLDERS_OF_COMPILED_CODE = (".", "imagery", "plugins", "render", "sim", "task")
+_FOLDERS_OF_COMPILED_CODE = (".", "imagery", "plugins", "render", "sim", "task", "viz")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
