@@ -39,7 +39,7 @@ class DeflateBlocks:
             with open_tiff(path) as file:
                 page = file.pages.first
                 return DeflateBlocks(path, page) if page.compression in _DEFLATE and page.fillorder == 1 else None
-        except (OSError, ValueError, IndexError):  # if it is damaged, GDAL says how
+        except (OSError, ValueError, IndexError, tifffile.TiffFileError):  # if it is damaged, GDAL says how
             return None
 
     def check(self, window: Window, thoroughly: bool = False) -> None:
