@@ -42,10 +42,19 @@ def python39():
     return find_python39() or pytest.skip("no Python 3.9 with NumPy: run `make python39`, or set SATNAV_TEST_PYTHON39")
 
 
+@pytest.fixture(scope="session")
+def python_with_only_numpy(tmp_path_factory):
+    venv.create(folder := tmp_path_factory.mktemp("only_numpy"), symlinks=True)
+    (packages,) = folder.glob("lib/python*/site-packages")
+    for part in Path(np.__file__).parents[1].glob("numpy*"):
+        (packages / part.name).symlink_to(part)
+    return str(folder / "bin/python")
+
+
 @pytest.fixture
-def python(monkeypatch):
+def python(monkeypatch, python_with_only_numpy):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
-    return find_python39() or sys.executable
+    return find_python39() or python_with_only_numpy
 
 
 def evaluate(policy, folder, limit=3):
