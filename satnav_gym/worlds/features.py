@@ -14,6 +14,8 @@ from shapely import LineString, Point, Polygon, box
 from satnav_gym import geo
 from satnav_gym.imagery.grid import Grid
 
+GREY_SHADES = ("dark grey", "medium grey", "light grey")
+
 
 @dataclass(frozen=True)
 class LocalPlane:

@@ -1,8 +1,9 @@
 """The pools of episodes over the user's scenes, or over new towns."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from random import Random
 
@@ -28,7 +29,7 @@ from satnav_gym.worlds.town.layout import lay_out_town
 from satnav_gym.worlds.town.painting import paint
 
 TOWN_SIDE_PX = 3072
-TRIAL_GROUPS, ENOUGH_GOALS = 30, 12  # for judging a region
+TRIAL_GROUPS, ENOUGH_GOALS = 30, 4  # for judging a region
 
 
 @dataclass
@@ -102,7 +103,7 @@ class Sources:
             variety = min(self._variety(feature_map, limits, part) for part in (division.unseen, division.seen))
             if variety > best:
                 regions, best = division, variety
-            if best >= ENOUGH_GOALS:
+            if best >= ENOUGH_GOALS * len(self.families):
                 break
         if regions:
             self.seen.append(self._pool(feature_map, limits, regions.seen, 0))
@@ -126,14 +127,15 @@ class Sources:
         return EpisodePool(feature_map, replace(limits, region=region), self.check, seed, self.families)
 
     def _variety(self, feature_map: FeatureMap, limits: Limits, region: shapely.Geometry) -> int:
-        """How many different goals a trial finds in a region, about 100 m apart. Laps and measured stops count once."""
-        pool = self._pool(feature_map, limits, region, 0)
-        episodes = [episode for group in islice(pool.groups(), TRIAL_GROUPS) for episode in group]
-        goals = {
-            () if episode["trajectory_subtype"] == "loop" else tuple(np.round(episode["goals"][0]["position"], 3))
-            for episode in episodes
-        }
-        return len(goals) or int(any(pool.measured_groups([])))
+        """A score for a region, from a trial: for each family, its goals that are 100 m apart, up to a few.
+
+        Laps count as one goal. A region whose routes all stop on a distance scores 1, and one with no route 0.
+        """
+        pool, goals = self._pool(feature_map, limits, region, 0), defaultdict(set)
+        for episode in chain.from_iterable(islice(pool.groups(), TRIAL_GROUPS)):
+            is_lap = episode["trajectory_subtype"] == "loop"
+            goals[episode["trajectory_type"]].add(() if is_lap else tuple(np.round(episode["goals"][0]["position"], 3)))
+        return sum(min(len(own), ENOUGH_GOALS) for own in goals.values()) or int(any(pool.measured_groups([])))
 
 
 def _seen_count(count: int, held_out: HeldOut) -> int:

@@ -6,10 +6,11 @@ from itertools import product
 import numpy as np
 from skimage.color import rgb2hsv
 
+from satnav_gym.worlds.features import GREY_SHADES
 from satnav_gym.worlds.grounding.picture import to_lab
 
 WORDS = (
-    *("black", "dark grey", "medium grey", "light grey", "white", "pink", "red", "orange", "yellow", "golden"),
+    *("black", *GREY_SHADES, "white", "pink", "red", "orange", "yellow", "golden"),
     *("beige", "brown", "lime-green", "green", "turquoise", "teal", "blue", "purple"),
 )
 GREYS = WORDS[:5]

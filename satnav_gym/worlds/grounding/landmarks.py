@@ -11,7 +11,7 @@ from shapely import Point, Polygon
 from skimage.measure import find_contours
 from skimage.segmentation import flood
 
-from satnav_gym.worlds.features import Landmark
+from satnav_gym.worlds.features import GREY_SHADES, Landmark
 from satnav_gym.worlds.grounding.colours import GREYS, name_colour
 from satnav_gym.worlds.grounding.picture import Picture, difference, to_lab
 from satnav_gym.worlds.grounding.shapes import name_shape, name_size
@@ -63,7 +63,7 @@ def visible_landmarks(
         elif 2 * shapely.minimum_bounding_radius(outline) > WIDEST_PER_REACH * picture.reach_m:
             report.leave_out("too large to be a landmark from this altitude", landmark.kind)
             distractors.append(landmark)
-        elif not _stands_out(outline, pixels, picture):
+        elif not _stands_out(outline, pixels, landmark.colour in GREY_SHADES, picture):
             report.leave_out("not standing out in the imagery", landmark.kind)
             distractors.append(landmark)
         else:
@@ -119,13 +119,15 @@ def _roughness(pixels: np.ndarray) -> float:
     return float(np.median(difference(lab, np.median(lab, axis=0))))
 
 
-def _stands_out(outline: Polygon, pixels: np.ndarray, picture: Picture) -> bool:
+def _stands_out(outline: Polygon, pixels: np.ndarray, is_grey: bool, picture: Picture) -> bool:
     """Whether the surface is even, and most of the ground just outside it has another colour."""
     near_m = max(3.0, 2 * picture.pixel_m)
     rings = [Polyline(points_of(outline.buffer(out_m, quad_segs=2).exterior)) for out_m in (near_m, 2 * near_m)]
     around = picture.lab_at(np.array([ring.at(np.linspace(0, ring.length_m, 64)) for ring in rings]))
     contrast = difference(around, np.median(to_lab(pixels), axis=0)).max(axis=0)
-    least = LEAST_CONTRAST * (1 + SMALLEST_PX * picture.pixel_m**2 / outline.area)  # a small thing needs more
+    # A small thing needs more contrast, and a small grey one most of all.
+    smallness = SMALLEST_PX * picture.pixel_m**2 / outline.area * (2 if is_grey else 1)
+    least = LEAST_CONTRAST * (1 + smallness)
     return bool(np.quantile(contrast, 1 - LEAST_EDGE_SHARE) > max(least, 1.2 * _roughness(pixels)))
 
 

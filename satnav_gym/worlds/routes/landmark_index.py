@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from satnav_gym.worlds.features import FeatureMap
+from satnav_gym.worlds.features import GREY_SHADES, FeatureMap
 from satnav_gym.worlds.routes.limits import Limits
 from satnav_gym.worlds.routes.route import POINT_SPACING_M, Cue, Polyline, points_of, side_of, turn_deg
 
@@ -58,6 +58,7 @@ class LandmarkIndex:
                 self._fitting[description].add(number)
         self.names = [landmark.name for landmark in landmarks]
         self.kinds = [landmark.kind for landmark in landmarks]
+        self._colours = [landmark.colour for landmark in landmarks]
         self._has_neighbour = [bool(landmark.next_to) for landmark in landmarks]
         self.centres: list[complex] = points_of(self._centres).tolist()
 
@@ -80,6 +81,14 @@ class LandmarkIndex:
     def lookalikes(self, landmark: int, others: Iterable[int]) -> set[int]:
         """Those of `others` that could be mistaken for a landmark."""
         return self.fitting(self._descriptions[landmark], self._areas_m2[landmark], others) - {landmark}
+
+    def rough_lookalikes(self, landmark: int, others: Iterable[int]) -> set[int]:
+        """Those of `others` that have a landmark's kind and colour, whatever their shape, size or shade of grey."""
+        colour, kind = self._colours[landmark], self.kinds[landmark]
+        descriptions = [f"{shade} {kind}".strip() for shade in (GREY_SHADES if colour in GREY_SHADES else [colour])]
+        return set().union(*(self.fitting(each, self._areas_m2[landmark], others) for each in descriptions)) - {
+            landmark
+        }
 
     def distinct(self) -> list[int]:
         """The landmarks that a drone may fly over, and that have no lookalike in view from there."""

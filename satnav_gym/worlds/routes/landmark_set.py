@@ -36,6 +36,7 @@ SUBTYPES = {2: "one_turn", 3: "two_turn"}  # by the number of legs
 MAX_CHOICES = 8  # at each turn; a city centre has hundreds
 SIDE_DEG, SIDE_GAP_M = 60, 30.0
 FIRST_LEGS_M = range(60, 260, 20)
+OVERFLOWN_M = 8.0
 CACHED_LEGS = 50_000
 
 
@@ -106,15 +107,18 @@ class _LandmarkRoutes:
         for second in self._onward(first, rng):
             plans += [[first, second], *([first, second, third] for third in self._onward(second, rng))]
         for legs in shuffled(plans, rng):
+            names = [self._landmarks.names[leg.landmark] for leg in legs]
             path, corners = straight_path([first.start, *(leg.end for leg in legs)], self._limits.stride_m)
-            if self._limits.fits(FAMILY, path):
-                cues = [*opening, *(cue for leg in legs for cue in self._describe(leg))]
-                goal = {
-                    "landmark": self._landmarks.names[legs[-1].landmark],
-                    "place": self._landmarks.kinds[legs[-1].landmark],
-                }
-                cues.append(Cue("stop_at" if self._limits.is_real_map else "stop_above", dict(goal)))
-                yield Route(SUBTYPES[len(legs)], first.direction, path, corners, cues)
+            if not self._limits.fits(FAMILY, path) or (self._limits.is_real_map and len(set(names)) < len(names)):
+                continue
+            cues = [*opening, *(cue for leg in legs for cue in self._describe(leg))]
+            if self._limits.is_real_map:
+                if cues[-1].kind == "pass_on_the_way":
+                    cues.pop()  # "that building" must be the goal
+                cues.append(Cue("stop_at", {"place": self._landmarks.kinds[legs[-1].landmark]}))
+            else:
+                cues.append(Cue("stop_above", {"landmark": names[-1]}))
+            yield Route(SUBTYPES[len(legs)], first.direction, path, corners, cues)
 
     def _cues(self, leg: _Leg) -> list[Cue]:
         turn = Cue("turn_by", {"side": side_of(leg.turn_deg), "degrees": abs(leg.turn_deg)})
@@ -139,7 +143,14 @@ class _LandmarkRoutes:
 
     def _has_no_lookalike_on_the_way(self, start: complex, target: int) -> bool:
         line = LineString([(point.real, point.imag) for point in (start, self._landmarks.centres[target])])
-        return not self._landmarks.lookalikes(target, self._landmarks.in_view(line))
+        if self._landmarks.lookalikes(target, self._landmarks.in_view(line)):
+            return False
+        if not self._limits.is_real_map:
+            return True
+        # A reader who comes right over a roof of about the right colour takes it for the landmark.
+        overflown = set(self._landmarks.touching(line.buffer(OVERFLOWN_M, quad_segs=1)))
+        overflown -= set(self._landmarks.touching(Point(start.real, start.imag).buffer(OVERFLOWN_M, quad_segs=1)))
+        return not self._landmarks.rough_lookalikes(target, overflown)
 
     def _legs(self, landmark: int, here: complex, facing: complex | None) -> list[_Leg]:
         """The legs that end over another landmark. A first leg takes any course."""
