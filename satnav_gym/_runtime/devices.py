@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from satnav_gym._runtime.threads import available_cores
 from satnav_gym.errors import ConfigError
 
+_OWN_THREADS = "SATNAV_THREADS"
+
 
 def visible_gpus() -> list[str]:
     """The GPUs that this process may use, as CUDA_VISIBLE_DEVICES names them. CUDA itself is not started."""
@@ -34,8 +36,9 @@ def share_of_machine(index: int, count: int, gpus_each: float | None = None) -> 
         ConfigError: There are too few GPUs for `gpus_each`.
     """
     variables = {}
-    if count > 1 and "OMP_NUM_THREADS" not in os.environ:  # which torch, MKL and OpenBLAS all obey
-        variables["OMP_NUM_THREADS"] = str(max(available_cores() // count, 1))
+    threads = os.environ.get("OMP_NUM_THREADS")  # which torch, MKL and OpenBLAS all obey
+    if count > 1 and threads == os.environ.get(_OWN_THREADS):  # the user has not set it
+        variables |= _thread_variables(int(threads or available_cores()) // count)
     gpus = visible_gpus() if gpus_each or (gpus_each is None and count > 1) else []
     if gpus_each and gpus_each * count > len(gpus) + 1e-9:
         raise ConfigError(
@@ -47,6 +50,10 @@ def share_of_machine(index: int, count: int, gpus_each: float | None = None) -> 
         # The process's first GPU is now cuda:0, so code that picks cuda:LOCAL_RANK must find a 0 there.
         variables |= {"CUDA_VISIBLE_DEVICES": ",".join(gpus[first : first + each]), "LOCAL_RANK": "0"}
     return variables
+
+
+def _thread_variables(count: int) -> dict[str, str]:
+    return dict.fromkeys(("OMP_NUM_THREADS", _OWN_THREADS), str(max(count, 1)))
 
 
 def slurm_tasks_on_node() -> int:
@@ -67,9 +74,11 @@ def local_rank(launcher: str) -> tuple[int, int]:
 
 def share_of_rank(launcher: str, gpus_each: float | None = None) -> dict[str, str]:
     """`share_of_machine` for a rank that a launcher started. The variables must be set before torch is imported."""
-    variables = share_of_machine(*local_rank(launcher), 0 if gpus_each == 0 else None)
+    has_own_gpus = "SLURM_GPUS_PER_TASK" in os.environ or "gpu" in os.environ.get("SLURM_TRES_PER_TASK", "")
+    is_left_alone = gpus_each == 0 or (launcher == "slurm" and has_own_gpus)
+    variables = share_of_machine(*local_rank(launcher), 0 if is_left_alone else None)
     if launcher == "slurm" and "SLURM_CPUS_PER_TASK" in os.environ and "OMP_NUM_THREADS" in variables:
-        variables["OMP_NUM_THREADS"] = os.environ["SLURM_CPUS_PER_TASK"]  # Slurm has divided the cores already
+        variables |= _thread_variables(int(os.environ["SLURM_CPUS_PER_TASK"]))  # Slurm has divided the cores already
     return variables
 
 

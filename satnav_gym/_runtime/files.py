@@ -1,6 +1,7 @@
 """Writing output so that nobody ever sees half of it, and no two runs write the same files."""
 
 import errno
+import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,8 +27,10 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_json(path: Path, value: Any) -> None:
-    with replacing(path) as partial:
-        partial.write_bytes(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+    with replacing(path) as partial, partial.open("wb") as file:
+        file.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+        file.flush()
+        os.fsync(file.fileno())  # or a power cut could leave an empty file under the final name
 
 
 def read_json(path: Path, kind: Any = Any) -> Any:

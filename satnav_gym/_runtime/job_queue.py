@@ -26,6 +26,7 @@ class JobQueue:
         on_start: Called with each job that a worker takes.
         give_up: Makes the result of a job that is given up, from the job and the cause of the last death.
             Without it, such a job stops the run.
+        max_deaths_in_a_row: Stop the run when one worker dies on so many new jobs, with no result in between.
     """
 
     def __init__(
@@ -38,10 +39,12 @@ class JobQueue:
         deaths: Mapping[str, int] | None = None,
         on_start: Callable[[Any], None] | None = None,
         give_up: Callable[[Any, str], Any] | None = None,
+        max_deaths_in_a_row: int | None = 10,
     ) -> None:
         self.unfinished, self.run_length = len(jobs), run_length
         self._name, self._name_of_result, self._on_start, self._give_up = name, name_of_result, on_start, give_up
-        self._deaths = Counter(deaths)
+        self._deaths, self._earlier_deaths = Counter(deaths), Counter(deaths)
+        self._deaths_in_a_row, self._max_deaths_in_a_row = Counter[int](), max_deaths_in_a_row
         self._waiting = deque(job for job in jobs if not (deaths and name(job) in deaths))
         self._suspects = deque(job for job in jobs if deaths and name(job) in deaths)
         self._reserved: dict[int, deque[Any]] = defaultdict(deque)
@@ -72,19 +75,28 @@ class JobQueue:
         if self._name_of_result:
             index = [self._name(job) for job in in_flight].index(self._name_of_result(result))
         del in_flight[index]
+        self._deaths_in_a_row[worker] = 0
         self.unfinished -= 1
 
-    def lose(self, worker: int, cause: str) -> list[Any]:
-        """Take back the jobs of a worker that died. Returns the result of a job that is given up, if any."""
-        lost = self._in_flight.pop(worker, [])
+    def lose(self, worker: int, cause: str) -> Iterator[Any]:
+        """Take back the jobs of a worker that died, and yield the results of those that are given up."""
+        names, lost = self.names_in_flight(worker), self._in_flight.pop(worker, [])
+        self._deaths_in_a_row[worker] += any(self._name(job) not in self._deaths for job in lost)
         self._deaths.update(map(self._name, lost))
-        if len(lost) != 1 or self._deaths[self._name(lost[0])] < MAX_DEATHS:
-            self._suspects.extend(lost)
-            return []
-        if self._give_up is None:
-            raise WorkerError(f"a worker process died ({cause}) each time that it ran {self._name(lost[0])}")
-        self.unfinished -= 1
-        return [self._give_up(lost[0], cause)]
+        if len(lost) == 1 and self._deaths[names] >= MAX_DEATHS:
+            if self._give_up is None:
+                raise WorkerError(f"a worker process died ({cause}) each time that it ran {names}")
+            self.unfinished -= 1
+            yield self._give_up(lost[0], cause)
+            return
+        self._suspects.extend(lost)
+        if (count := self._deaths_in_a_row[worker]) == self._max_deaths_in_a_row:
+            for job in self._suspects:  # with a result, they come last in a resume
+                if self._give_up and self._name(job) not in self._earlier_deaths:
+                    yield self._give_up(job, cause)
+            raise WorkerError(
+                f"a worker died {count} times in a row ({cause}), last in {names}; resume=true carries on"
+            )
 
     def names_in_flight(self, worker: int | None = None) -> str:
         """The jobs of one worker, or of all, for a message."""

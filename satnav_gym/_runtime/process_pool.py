@@ -14,6 +14,7 @@ from satnav_gym._runtime.devices import environment_with
 from satnav_gym._runtime.worker_loop import Message, Worker, serve
 
 CLOSE_TIMEOUT_S = 60
+_INTERRUPT_TIMEOUT_S = 10
 
 
 class ProcessPool:
@@ -59,11 +60,14 @@ class ProcessPool:
             self._connections[worker].send(job)
 
     def close(self, finished: Collection[int]) -> None:
-        """Wait for the workers that were told to stop, and end the others now."""
-        deadline = time.monotonic() + CLOSE_TIMEOUT_S
+        """Wait for the workers that were told to stop. Interrupt the others, and give them a moment to close."""
+        start = time.monotonic()
         try:
-            for worker in finished:
-                self._processes[worker].join(max(deadline - time.monotonic(), 0))
+            for worker in self._processes.keys() - finished:
+                self._processes[worker].terminate()
+            for worker, process in self._processes.items():
+                timeout_s = CLOSE_TIMEOUT_S if worker in finished else _INTERRUPT_TIMEOUT_S
+                process.join(max(start + timeout_s - time.monotonic(), 0))
         finally:
             for process in self._processes.values():
                 _stop(process, timeout_s=0)
@@ -79,8 +83,11 @@ def _main(build: Callable[[], Worker], connection: Any, parent_is_gone: Any) -> 
 
     threading.Thread(target=end_with_the_parent, daemon=True).start()
     signal.signal(signal.SIGINT, lambda *_: None)  # the parent handles Ctrl-C, and ends its workers
-    with suppress(EOFError, ConnectionError):
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the worker is closed
+    try:
         serve(build, connection.send, connection.recv)
+    except BaseException:
+        os._exit(1)  # now, and not when the policy's own threads have ended
 
 
 def _stop(process: Any, timeout_s: float) -> None:

@@ -40,18 +40,18 @@ def serve(build: Callable[[], Worker], send: Callable[[Any], None], receive: Cal
                     send((Message.RESULT, result))
         finally:
             close_worker(worker)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         send((Message.ERROR, (_picklable(error), traceback.format_exc())))
 
 
 def close_worker(worker: Worker) -> None:
     try:
         worker.close()
-    except Exception as error:  # the results are whole, so they must still be summed up
+    except (Exception, SystemExit) as error:  # the results are whole, so they must still be summed up
         warnings.warn(f"a worker could not close: {error!r}", stacklevel=1)
 
 
-def _picklable(error: Exception) -> Exception:
+def _picklable(error: BaseException) -> BaseException:
     try:
         return pickle.loads(pickle.dumps(error))
     except Exception:

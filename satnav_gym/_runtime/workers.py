@@ -16,8 +16,7 @@ from satnav_gym.errors import WorkerError
 
 Results = Generator[Any, None, None]
 
-_MAX_DEATHS_IN_A_ROW = 8
-_MAX_FAILED_STARTS = 3
+_MAX_IDLE_DEATHS = 3
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,7 @@ def _supervise(pool: ProcessPool | RayPool, count: int, jobs: JobQueue) -> Resul
     idle: set[int] = set()
     built: set[int] = set()
     stopped: set[int] = set()
-    deaths_in_a_row: Counter[int] = Counter()
+    idle_deaths: Counter[int] = Counter()
     try:
         for worker in range(count):
             pool.start(worker)
@@ -89,7 +88,7 @@ def _supervise(pool: ProcessPool | RayPool, count: int, jobs: JobQueue) -> Resul
             worker, message, content = pool.receive()
             if message is Message.RESULT:
                 jobs.finish(worker, content)
-                deaths_in_a_row[worker] = 0
+                idle_deaths[worker] = 0
                 yield content
             elif message is Message.MORE:
                 pool.reply(worker, jobs.take(worker))
@@ -103,10 +102,10 @@ def _supervise(pool: ProcessPool | RayPool, count: int, jobs: JobQueue) -> Resul
                 death = f"a worker process died ({content}) " + (
                     f"while running {names}" if names else "between jobs" if worker in built else "as it started"
                 )
-                deaths_in_a_row[worker] += 1
+                idle_deaths[worker] += not names
                 yield from jobs.lose(worker, content)
-                if deaths_in_a_row[worker] >= (_MAX_DEATHS_IN_A_ROW if worker in built else _MAX_FAILED_STARTS):
-                    raise WorkerError(f"{death}, {deaths_in_a_row[worker]} deaths in a row; resume=true carries on")
+                if idle_deaths[worker] == _MAX_IDLE_DEATHS:
+                    raise WorkerError(f"{death}, {_MAX_IDLE_DEATHS} times in a row")
                 warnings.warn(death, stacklevel=1)
                 idle.discard(worker)
                 built.discard(worker)

@@ -7,7 +7,8 @@ import msgspec
 from satnav_gym._runtime.files import read_json
 from satnav_gym.cli.display import say, show_table
 from satnav_gym.cli.job import Job
-from satnav_gym.errors import OutputError
+from satnav_gym.config.validation import SECTION_NAMES
+from satnav_gym.errors import ConfigError, OutputError
 from satnav_gym.evaluation import aggregate, results, summarise
 from satnav_gym.evaluation.summary import Summary
 
@@ -18,6 +19,9 @@ class Options(msgspec.Struct):
 
 def run(job: Job) -> None:
     folder, world_size = job.root_dir, job.options(Options).world_size
+    job.refuse_keys([*SECTION_NAMES, "task_config"], "aggregate only sums up the scores that were recorded")
+    if (stored := results.read_run(folder)) and world_size not in (None, stored.world_size):
+        raise ConfigError(f"world_size={world_size} has no effect here: this run recorded {stored.world_size} ranks")
     if results.rank_folders(folder):
         show_run(folder, _refreshed(folder, world_size))
     elif runs := results.runs_in(folder):

@@ -11,11 +11,12 @@ from satnav_gym.errors import ConfigError
 
 # Keys whose values are names, whatever they look like. Hydra would read the folder 2027_01_04 as the number 20270104.
 _TEXT_KEY = re.compile(
-    r"(.*[._])?(dir|path|file|folder|name|split|splits|scene|scenes|run|runs|export|exports|checkpoint|output|geojson)"
+    r"(.*[._])?(dir|path|file|folder|name|split|splits|scene|scenes|run|runs|export|exports|checkpoint|ckpt|output|geojson)"
     r"|policy_id|policy\.model|task_config|baseline|dagger|features|source|DATASET\.EPISODES_ALLOWED",
     re.IGNORECASE,
 )
 _NUMBER_OR_TRUTH = re.compile(r"(?<![^\[,])(?:[+-]?[\d._]*\d[\d._]*(?:e[+-]?\d+)?|true|false|inf|nan)(?![^\],])", re.I)
+_DATE_OR_SERIAL = re.compile(r"(?!\d{1,3}(_\d{3})+$)\d+(_\d+)+|0\d+")
 _SOURCE, _ENVIRONMENT_VARIABLE = "SATNAV_SOURCE", re.compile(r"\$\{oc\.env:(\w+)\}")
 
 
@@ -76,8 +77,10 @@ def swept_values(overrides: list[Any]) -> dict[str, list[str]]:
 def _with_names_quoted(argument: str) -> str:
     key, _, value = argument.partition("=")
     name = key.lstrip("+")
-    if not _TEXT_KEY.fullmatch(name) or re.search(r"""['"({\\]""", value):
+    if re.search(r"""['"({\\]""", value):
         return argument
+    if not _TEXT_KEY.fullmatch(name):
+        return f"{key}='{value}'" if key.startswith("+") and _DATE_OR_SERIAL.fullmatch(value) else argument
     # A user's own key may really take a number, so there only a spelling that the number would lose is kept as text.
     is_users = key.startswith("+") or ".PLUGINS." in name
 

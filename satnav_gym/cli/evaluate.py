@@ -68,7 +68,7 @@ def _evaluate(job: Job, options: Options, folder: Path) -> float | None:
         note = "".join(f" ({text})" for text in notes if text)
         say(f"Evaluating {config.policy_id} on {episode_count:,} episodes of {dataset.split}{note}")
 
-    engine = options.make_engine(getattr(policy.kind, "uses_gpu", True))
+    engine = options.make_engine(policy.uses_gpu)
     try:
         with progress("Episodes", on_total=announce) as on_progress:
             summary = evaluate_configured(policy, settings, dataset, config, engine, on_progress)

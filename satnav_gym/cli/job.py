@@ -65,7 +65,9 @@ class Job:
 
     def __init__(self, config: DictConfig, swept: dict[str, list[str]]) -> None:
         self._config, hydra = config, HydraConfig.get()
-        self._overrides = OverridesParser.create().parse_overrides(list(hydra.overrides.task))
+        self._overrides = OverridesParser.create().parse_overrides(
+            list(map(str, OmegaConf.to_container(hydra.overrides.task) or ()))
+        )
         self.choices = dict(hydra.runtime.choices)
         self.is_in_sweep = hydra.mode == RunMode.MULTIRUN
         self.number = hydra.job.num if self.is_in_sweep else 0
@@ -77,6 +79,10 @@ class Job:
         self._identity = " ".join(f"{key}={value}" for key, value in values.items() if key in keys)
         self.label = " ".join(
             f"{key}={_short_form(value, swept.get(key, []))}" for key, value in values.items() if key in keys
+        )
+        self._is_only_label = all(
+            len({re.sub(r"\W", "_", _short_form(value, choices)) for value in choices}) == len(choices)
+            for choices in swept.values()
         )
         if self.is_in_sweep and self.choices["hydra/sweeper"] != "basic":  # a search may try the same values twice
             self._identity, self.label = (f"trial={self.number} {text}" for text in (self._identity, self.label))
@@ -159,7 +165,11 @@ class Job:
             raise ConfigError(f"{'resume=true' if resume else 'a run of several ranks'} needs output_dir=")
         name = re.sub(r"[^\w.,=+-]", "_", self.label.replace(" ", ","))
         if name != self._identity.replace(" ", ",") or len(name) > _MAX_NAME_LENGTH:
-            name = f"{name[-_MAX_NAME_LENGTH:]}-{hashlib.sha256(self._identity.encode()).hexdigest()[:8]}"
+            stem = name[-_MAX_NAME_LENGTH:]
+            name = f"{stem}-{hashlib.sha256(self._identity.encode()).hexdigest()[:8]}"
+            # The swept files may have moved. The folder's provenance decides whether it is the same run.
+            if self._config.get("resume") and len(found := list(self.root_dir.glob(f"{stem}-{'?' * 8}"))) == 1:
+                return found[0] if self._is_only_label else self.root_dir / name
         return self.root_dir / name
 
     def _resolved(self, key: str) -> Any:

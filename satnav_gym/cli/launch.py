@@ -54,7 +54,7 @@ def launch(command: str, arguments: list[str], wants_traceback: bool) -> None:
             sys.path.append("")  # a policy or a plug-in may be a file in the working directory
         job = Job(config, swept)
         try:
-            return importlib.import_module(f"satnav_gym.cli.{command}").run(job)
+            return _run(command, job)
         except Exception as error:
             if not job.is_in_sweep:
                 return errors.append(error)  # raised below, without a line of Hydra's before it
@@ -77,6 +77,13 @@ def launch(command: str, arguments: list[str], wants_traceback: bool) -> None:
         hydra.main("pkg://satnav_gym.conf", command, version_base="1.3")(task)()
     if errors:
         raise errors[0]
+
+
+def _run(command: str, job: Job) -> Any:
+    try:
+        return importlib.import_module(f"satnav_gym.cli.{command}").run(job)
+    except SystemExit as request:  # from a user's code; its exit code may well be 0
+        raise SatNavError(f"sys.exit({request}) was called before {command} had finished") from request
 
 
 def _show_sweep(command: str) -> None:

@@ -19,12 +19,14 @@ def array_rank(folder: Path, task_id: int, count: int) -> tuple[int, int]:
     """
     first = int(os.environ.get("SLURM_ARRAY_TASK_MIN", 0))
     last = int(os.environ.get("SLURM_ARRAY_TASK_MAX", first + count - 1))
-    if (folder / ARRAY).exists():
+    # An array that has written nothing, as after a typing error, does not bind the next one.
+    if is_bound := (folder / ARRAY).exists() and any(path.stat().st_size for path in folder.glob("*/[!.]*")):
         stored_first, stored_last = read_json(folder / ARRAY, tuple[int, int])
         if stored_first <= first and last <= stored_last:
             return task_id - stored_first, stored_last - stored_first + 1
     if last - first + 1 == count:
-        write_json(folder / ARRAY, (first, last))
+        if not is_bound:
+            write_json(folder / ARRAY, (first, last))
         return task_id - first, count
     if count != int(os.environ.get("SLURM_ARRAY_TASK_COUNT", count)):  # part of an array from 0, of the given size
         return task_id, count

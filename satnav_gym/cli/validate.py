@@ -9,6 +9,7 @@ from satnav_gym.cli.display import progress, say, show_table
 from satnav_gym.cli.job import Job
 from satnav_gym.errors import EpisodeError
 from satnav_gym.task.validation import Findings, validate
+from satnav_gym.trajectories.settings import SAMPLING_KEYS, SCORING_KEYS
 
 
 class Options(msgspec.Struct):
@@ -17,6 +18,8 @@ class Options(msgspec.Struct):
 
 def run(job: Job) -> None:
     max_listed, config = job.options(Options).max_listed, job.task_config()
+    job.refuse_keys([*SAMPLING_KEYS, *SCORING_KEYS, "ENVIRONMENT.START"], "validate checks episodes as written")
+    job.refuse_keys(["output_dir"], "validate writes no file")
     splits = [config.dataset.split] if config.dataset.split and job.was_given("DATASET.SPLIT") else None
     with progress("Episodes") as on_progress:
         findings = validate(config, splits, on_progress)

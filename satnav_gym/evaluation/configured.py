@@ -1,12 +1,12 @@
 """Evaluating a policy that a config names by `_target_`, which each worker then builds for itself."""
 
+import functools
 import inspect
 import os
 import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,8 @@ from satnav_gym.evaluation.evaluator import Progress, evaluate
 from satnav_gym.evaluation.plan import EvaluationConfig, build_episode_plan
 from satnav_gym.evaluation.rollout import Rollout
 from satnav_gym.evaluation.summary import Summary, aggregate, summarise
+from satnav_gym.evaluation.sweeps import sweep_jobs
+from satnav_gym.provenance.values import secrets_in
 from satnav_gym.sim.backend import require_scenes
 from satnav_gym.sim.factory import make_backend
 
@@ -43,15 +45,17 @@ class ConfiguredPolicy:
         if "_target_" not in config:
             raise ConfigError("policy needs a _target_: give policy=expert, policy=random or policy._target_=my.Class")
         self.target = str(config["_target_"])
-        with _building(self.target):
+        with _building(config):
             self.kind = hydra.utils.instantiate({"_target_": self.target, "_partial_": True}).func
         if chat is not None and "chat" not in inspect.signature(self.kind).parameters:
             raise ConfigError(f"chat= has no effect on {self.target}, which takes no chat format")
         self.config = dict(config) if chat is None else {**config, "chat": chat}
-        if hasattr(self.kind, "resolve_config"):
-            self.config = dict(self.kind.resolve_config(self.config))
+        owner = getattr(self.kind, "__self__", self.kind)  # the class of a class method such as from_pretrained
+        self.uses_gpu = getattr(owner, "uses_gpu", True)
+        if hasattr(owner, "resolve_config"):
+            self.config = dict(owner.resolve_config(self.config))
         # The task keys that a trained model fixes, with their values.
-        self.task_settings = self.kind.task_settings(self.config) if hasattr(self.kind, "task_settings") else {}
+        self.task_settings = owner.task_settings(self.config) if hasattr(owner, "task_settings") else {}
 
     def require_task_settings(self, settings: Config) -> None:
         """Raise if the task is not the one that the policy was trained for."""
@@ -81,10 +85,12 @@ def evaluate_configured(
     plan = build_episode_plan(dataset.episodes, None, config.offset, config.limit, config.rank, config.world_size)
     if not plan.selected:
         raise ConfigError(f"offset={config.offset} and limit={config.limit} select none of the {len(dataset)} episodes")
+    if sweep_jobs(Path(config.output_dir)):
+        raise ConfigError(f"{config.output_dir} holds a sweep; give all of its values again, or name one job's folder")
     with closing(make_backend(settings, dataset.scenes_dir)) as backend:
         require_scenes(backend, (episode.scene_id for episode in plan.shard))  # or they would quietly score 0
     # A worker gets its episodes with its jobs, so it reads no episode file.
-    build = partial(_build_rollout, settings, dataset.scenes_dir, config, Path.cwd())
+    build = functools.partial(_build_rollout, settings, dataset.scenes_dir, config, Path.cwd())
     environments, folder = TaskEnvironments(settings, dataset.scenes_dir), Path(config.output_dir)
     try:
         return evaluate(dataset.episodes, environments, policy.kind, config, build, on_progress, engine)
@@ -98,7 +104,7 @@ def _build_rollout(settings: Config, scenes_dir: Path | None, config: Evaluation
     if working_dir.is_dir():  # on a Ray node, for the policy's module and its relative paths
         os.chdir(working_dir)
         sys.path.append(str(working_dir))
-    with _building(config.policy_config["_target_"]):
+    with _building(config.policy_config):
         policy = hydra.utils.instantiate(as_literal(dict(config.policy_config)), _convert_="all")
     rollout = Rollout(TaskEnvironments(settings, scenes_dir), policy, config)
     try:
@@ -110,7 +116,7 @@ def _build_rollout(settings: Config, scenes_dir: Path | None, config: Evaluation
 
 
 @contextmanager
-def _building(target: str) -> Iterator[None]:
+def _building(config: Mapping[str, Any]) -> Iterator[None]:
     """Report the first cause of a failure, and not Hydra's wrapping of it."""
     try:
         yield
@@ -119,4 +125,7 @@ def _building(target: str) -> Iterator[None]:
         while cause.__cause__ and not isinstance(cause, SatNavError):
             cause = cause.__cause__
         kind = "" if isinstance(cause, SatNavError) else f"{type(cause).__name__}: "
-        raise ConfigError(f"cannot build the policy {target}: {kind}{cause}") from error
+        text = functools.reduce(
+            lambda text, secret: text.replace(secret, "***"), filter(None, secrets_in(config)), str(cause)
+        )
+        raise ConfigError(f"cannot build the policy {config['_target_']}: {kind}{text}") from error

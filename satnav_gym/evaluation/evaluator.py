@@ -154,8 +154,8 @@ def _run_rank(
     """Returns a line for each episode that ended in an error."""
 
     def died(assignment: Assignment, cause: str) -> Record:
-        error = WorkerError(f"the process died each time that it ran this episode ({cause})")
-        return with_error(new_record(assignment, config), error, "process_died")
+        error = WorkerError(f"the process died while it ran this episode ({cause})")
+        return with_error(new_record(assignment, config), error, "process_died", config)
 
     retried = {key for key, error in writer.errors.items() if error}
     left = [each for each in plan.assignments if each.episode_key in retried or each.episode_key not in writer.errors]
@@ -174,6 +174,7 @@ def _run_rank(
         deaths=deaths,
         on_start=(lambda each: writer.note_start(each.episode_key)) if engine.runs_in_this_process else None,
         give_up=died,
+        max_deaths_in_a_row=config.max_errors_in_a_row if config.fail_on_episode_error else None,
     )
 
     watch, total = _ErrorWatch(config, retried), len(plan.shard)

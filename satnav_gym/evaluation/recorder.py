@@ -18,6 +18,7 @@ from satnav_gym.evaluation.environments import Environments, Transition
 from satnav_gym.evaluation.plan import Assignment, EvaluationConfig, episode_seed
 from satnav_gym.evaluation.policy import EpisodeContext
 from satnav_gym.evaluation.records import Record
+from satnav_gym.provenance.values import secrets_in
 
 _ERROR_CODES: dict[type, str] = {
     NotNavigableError: "start_not_navigable",
@@ -49,8 +50,9 @@ def new_record(assignment: Assignment, config: EvaluationConfig) -> Record:
     }
 
 
-def with_error(record: Record, error: BaseException, code: str) -> Record:
-    failure = {"type": type(error).__name__, "code": code, "message": records.error_message(error)}
+def with_error(record: Record, error: BaseException, code: str, config: EvaluationConfig) -> Record:
+    message = records.error_message(error, secrets_in(config.policy_config))
+    failure = {"type": type(error).__name__, "code": code, "message": message}
     return record | {"status": "error", "terminated_by": None, "metrics": {}, "error": failure}
 
 
@@ -76,13 +78,16 @@ class EpisodeRecorder:
             settings=environments.settings,
         )
         self.is_over = self.has_exited = self._has_begun = False
-        self._environments, self._keeps_trace = environments, config.capture_action_trace
+        self._environments, self._config = environments, config
 
     @staticmethod
     def raise_if_fatal(error: BaseException) -> None:
         """These errors are not an episode's fault. They stop the run, and are not recorded."""
         if isinstance(error, PolicyUnavailableError | OutOfMemoryError | KeyboardInterrupt):
             raise error
+
+    def describe(self, error: BaseException) -> str:
+        return f"{type(error).__name__}: {records.error_message(error, secrets_in(self._config.policy_config))}"
 
     def begin(self, policy: Any) -> None:
         context = self.context
@@ -95,7 +100,7 @@ class EpisodeRecorder:
         try:
             policy.reset(context)
             self._has_begun = True
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             self.fail(error, "policy_error")
 
     def accepts(self, step: Any) -> bool:
@@ -112,7 +117,7 @@ class EpisodeRecorder:
             return self.fail(transition)
         record, info = self.record, getattr(step, "info", None)
         for action in transition.actions:
-            if self._keeps_trace:
+            if self._config.capture_action_trace:
                 entry = {"step": record["steps_taken"], "action": ACTION_NAMES[action]}
                 record["action_trace"].append(entry | {"policy_info": records.recordable_info(info)})
             record["steps_taken"], info = record["steps_taken"] + 1, None
@@ -127,7 +132,7 @@ class EpisodeRecorder:
     def fail(self, error: BaseException, code: str | None = None) -> None:
         self.raise_if_fatal(error)
         code = code or next((name for kind, name in _ERROR_CODES.items() if isinstance(error, kind)), None)
-        self.record = with_error(self.record, error, code or "environment_error")
+        self.record = with_error(self.record, error, code or "environment_error", self._config)
         self.is_over, self.has_exited = True, isinstance(error, SystemExit)
 
     def finish(self, policy: Any) -> Record:
@@ -136,8 +141,8 @@ class EpisodeRecorder:
             try:
                 if report := policy.finish(self.context):
                     self.record |= {name: records.recordable(getattr(report, name)) for name in ("usage", "turns")}
-            except Exception as error:  # the score stands without the report
-                warnings.warn(f"the policy's finish() raised {error!r}", stacklevel=1)
+            except (Exception, SystemExit) as error:  # the score stands without the report
+                warnings.warn(f"the policy's finish() raised {self.describe(error)}", stacklevel=1)
         return self.record
 
     def _end(self, reason: str) -> None:

@@ -6,7 +6,7 @@
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import fields, is_dataclass
 from enum import Enum
 from pathlib import Path
@@ -53,12 +53,14 @@ def without_paths(text: str) -> str:
     return "".join(parts)
 
 
-def error_message(error: BaseException) -> str:
-    """An error's text with no local path, and no secret from a URL or an environment variable."""
+def error_message(error: BaseException, secrets: Iterable[str] = ()) -> str:
+    """An error's text with no local path, none of `secrets`, and no secret from a URL or an environment variable."""
     try:
         text = recordable(str(error))
     except Exception:
         return "its message cannot be read"
+    for secret in secrets:
+        text = text.replace(secret, "***") if len(secret) >= 6 else text
     for name, value in os.environ.items():
         if len(value) >= 8 and _SECRET_VARIABLE.search(name):
             text = text.replace(value, f"${name}")

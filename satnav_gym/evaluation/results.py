@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from satnav_gym._runtime.files import read_json
-from satnav_gym.errors import ResultError
+from satnav_gym.errors import OutputError, ResultError
 from satnav_gym.evaluation.records import SCHEMA_VERSION, Record
 from satnav_gym.evaluation.replay_settings import ReplaySettings
 from satnav_gym.provenance import Provenance
@@ -89,7 +89,10 @@ def runs_in(folder: Path) -> list[Path]:
 
 
 def read_run(folder: Path) -> Run | None:
-    return read_json(folder / RUN, Run) if (folder / RUN).exists() else None
+    try:
+        return read_json(folder / RUN, Run) if (folder / RUN).exists() else None
+    except OutputError as error:
+        raise ResultError(f"{error}. Without that file, the records can be aggregated but not resumed") from None
 
 
 def read_contents(folder: Path) -> Contents:

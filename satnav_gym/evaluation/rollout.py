@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack
 from functools import partial
 from queue import SimpleQueue
@@ -111,10 +111,11 @@ class Rollout:
             if len(steps) != len(episodes):
                 raise ActionError(f"act_batch gave {len(steps)} steps for {len(episodes)} observations")
             return list(zip(episodes, steps, strict=True))
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             if len(episodes) > 1 and not isinstance(error, SystemExit):
                 EpisodeRecorder.raise_if_fatal(error)
-                warnings.warn(f"act_batch raised {error!r}, so its episodes start again one at a time", stacklevel=1)
+                raised = episodes[0].describe(error)
+                warnings.warn(f"act_batch raised {raised}, so its episodes start again one at a time", stacklevel=1)
                 return None
             return [(episode, error) for episode in episodes]
 
@@ -124,7 +125,7 @@ class Rollout:
         for episode, observation in zip(episodes, observations, strict=True):
             try:
                 step = self._policy.submit(observation, episode.context)
-            except (Exception, SystemExit) as error:
+            except BaseException as error:
                 step = error
             if isinstance(step, Future):
                 step.add_done_callback(partial(self._answered, episode))
@@ -134,7 +135,9 @@ class Rollout:
             self._policy.flush()
         while not decisions or not self._answers.empty():
             episode, future = self._answers.get()
-            decisions.append((episode, future.exception() or future.result()))
+            decisions.append(
+                (episode, CancelledError() if future.cancelled() else future.exception() or future.result())
+            )
         return decisions
 
     def _answered(self, episode: EpisodeRecorder, future: Future) -> None:

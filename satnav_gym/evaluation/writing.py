@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from satnav_gym._runtime.files import exclusively, write_json
-from satnav_gym.errors import ResultError
+from satnav_gym.errors import OutputError, ResultError
 from satnav_gym.evaluation import results
 from satnav_gym.evaluation.plan import EvaluationConfig
 from satnav_gym.evaluation.records import SCHEMA_VERSION, Record
@@ -111,7 +111,7 @@ def _joined(folder: Path, run: Run, config: EvaluationConfig, fingerprint: Finge
     else:
         differences = _fingerprint_differences(stored, run, fingerprint())
     if differences and not any(map(_has_records, results.rank_folders(folder).values())):
-        _require_idle(folder)
+        _require_idle(folder, differences)
         return run  # a run that ended before its first record, as from a mistyped policy, does not use the folder up
 
     outcomes = results.read_contents(folder).outcomes if differences else []
@@ -121,10 +121,13 @@ def _joined(folder: Path, run: Run, config: EvaluationConfig, fingerprint: Finge
     if any(each.part != "policy" for each in binding):
         raise ResultError(str(refusal(folder, binding)))
     if binding and not config.accept_changed_policy:
-        remedy = "choose another output_dir, or pass resume=true accept_changed_policy=true to mix the two policies"
+        remedy = (
+            "choose another output_dir. resume=true accept_changed_policy=true mixes the two policies, and a policy's "
+            "runtime_keys lists the keys that cannot change a result"
+        )
         raise ResultError(str(refusal(folder, binding, remedy)))
     if len(binding) < len(differences):
-        _require_idle(folder)
+        _require_idle(folder, differences)
 
     if stored.provenance:
         stored = replace(stored, provenance=stored.provenance.with_scenes_of(run.provenance))
@@ -154,10 +157,14 @@ def _has_records(rank_folder: Path) -> bool:
     return (rank_folder / DONE).exists() or (path.exists() and path.stat().st_size > 0)
 
 
-def _require_idle(folder: Path) -> None:
-    for each in results.rank_folders(folder).values():
-        with exclusively(each / ".lock"):  # raises if that rank is still at work
-            pass
+def _require_idle(folder: Path, differences: list[Difference]) -> None:
+    """What a folder was made from cannot change while a rank is at work in it."""
+    try:
+        for each in results.rank_folders(folder).values():
+            with exclusively(each / ".lock"):
+                pass
+    except OutputError:
+        raise ResultError(str(refusal(folder, differences))) from None
 
 
 def _drop_torn_line(path: Path) -> None:

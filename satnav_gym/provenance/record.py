@@ -63,9 +63,10 @@ class PolicyRecord(msgspec.Struct):
             config: Whatever else decides its actions.
             output_dir: The run's own folder, whose files never count.
         """
-        stored = StoredConfig.of(config, output_dir, getattr(kind, "runtime_keys", ()), readable_keys=["chat"])
-        files = kind.source_files(config) if hasattr(kind, "source_files") else ()
-        source = source_digests([kind, *_targets(plain(config))], files)
+        owner = getattr(kind, "__self__", kind)  # the class of a class method such as from_pretrained
+        stored = StoredConfig.of(config, output_dir, getattr(owner, "runtime_keys", ()), readable_keys=["chat"])
+        files = owner.source_files(config) if hasattr(owner, "source_files") else ()
+        source = source_digests([owner, *_targets(plain(config))], files)
         return PolicyRecord(policy_id, getattr(kind, "__qualname__", type(kind).__qualname__), stored, source)
 
     def differences(self, current: "PolicyRecord") -> Iterator[str]:

@@ -35,11 +35,13 @@ def source_digests(owners: Iterable[Any], files: Iterable[Path] = ()) -> dict[st
     root = os.path.commonpath([path.parent for path in files]) if files else ""
     digests = {path.relative_to(root).as_posix(): _digest(path.read_bytes()) for path in files}
     imported: list[str] = []
+    more_path: list[str] = []
     for owner in (base for each in owners for base in getattr(each, "__mro__", [each])):
         name = getattr(owner, "__module__", None) or "builtins"
         path = getattr(sys.modules.get(name), "__file__", None)
         if _is_ignored(name) or name in digests:
             continue
+        more_path += _added_to_path(Path(path)) if path and Path(path).is_file() else []
         if name in ("__main__", "__mp_main__") or not path or not Path(path).is_file():
             source = _used_part_of_script(owner, Path(path)) if path and Path(path).is_file() else _methods(owner)
             digests[owner.__qualname__] = _digest(source.encode())
@@ -47,7 +49,8 @@ def source_digests(owners: Iterable[Any], files: Iterable[Path] = ()) -> dict[st
         else:
             digests[name] = _digest(content := Path(path).read_bytes())
             imported += [] if _is_installed(Path(path)) else _imports(content, sys.modules[name].__package__ or "")
-    digests |= {name: _digest(path.read_bytes()) for name, path in _own_modules(imported, set(digests)).items()}
+    own = _own_modules(imported.copy(), set(digests), [*more_path, *sys.path]) if more_path else {}
+    digests |= {name: _digest(path.read_bytes()) for name, path in (own | _own_modules(imported, set(digests))).items()}
     return dict(sorted(digests.items()))
 
 
@@ -137,21 +140,36 @@ def _used_part_of_script(owner: Any, script: Path) -> str:
     definitions = (ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
     used = [node for node in ast.walk(tree) if isinstance(node, definitions) and node.name == owner.__name__]
     by_name: dict[str, list[Any]] = {}
-    for node in tree.body:
+    statements: list[Any] = list(tree.body)
+    for node in statements:  # which grows by the bodies of `if`, `with` and `try`
         if isinstance(node, definitions):
-            names = [node.name]
+            names = {node.name}
         elif isinstance(node, ast.Import | ast.ImportFrom):
-            names = [(alias.asname or alias.name).partition(".")[0] for alias in node.names]
+            names = {(alias.asname or alias.name).partition(".")[0] for alias in node.names}
         else:
-            targets = getattr(node, "targets", [getattr(node, "target", None)])
-            names = [target.id for target in targets if isinstance(target, ast.Name)]
+            statements += [*getattr(node, "body", ()), *getattr(node, "orelse", ())]
+            names = _names(node, ast.Store) if isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign) else set()
         for name in names:
             by_name.setdefault(name, []).append(node)
-    for statement in used:  # which grows
-        for name in (node.id for node in ast.walk(statement) if isinstance(node, ast.Name)):
+    for statement in used:  # which grows too
+        arguments = {node.arg for node in ast.walk(statement) if isinstance(node, ast.arg)}
+        for name in sorted(_names(statement, ast.Load) - _names(statement, ast.Store) - arguments):
             used += [each for each in by_name.pop(name, []) if each not in used]
     lines = importlib.util.decode_source(script.read_bytes()).split("\n")
     return "\n".join(inspect.cleandoc("\n" + "\n".join(lines[each.lineno - 1 : each.end_lineno])) for each in used)
+
+
+def _names(tree: ast.AST, use: type) -> set[str]:
+    return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, use)}
+
+
+def _added_to_path(script: Path) -> Iterator[str]:
+    """The folders that a module puts on `sys.path` by literal names, from its own folder or the working one."""
+    for node in ast.walk(_parse(script.read_bytes())):
+        if isinstance(node, ast.Call) and ast.unparse(node.func) in ("sys.path.insert", "sys.path.append"):
+            texts = [each for each in ast.walk(node) if isinstance(each, ast.Constant) and isinstance(each.value, str)]
+            parts = [str(each.value) for each in sorted(texts, key=lambda each: (each.lineno, each.col_offset))]
+            yield from (os.fspath(base.joinpath(*parts)) for base in (script.parent, script.parent.parent, Path.cwd()))
 
 
 def _methods(owner: Any) -> str:

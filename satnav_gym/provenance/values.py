@@ -1,5 +1,6 @@
 """A config in the form that may be stored and shared: no secret, no local path, and nothing that only affects speed."""
 
+import inspect
 import json
 import os
 import re
@@ -12,31 +13,45 @@ import msgspec
 
 from satnav_gym.config import plain
 from satnav_gym.provenance.digests import digest_of
-from satnav_gym.provenance.files import content_digest
+from satnav_gym.provenance.files import content_digests, is_output_location
 
 _DIGEST_PREFIX = "sha256:"
 _RUNTIME_KEY = re.compile(
     r"(.*_)?(timeout(_s|_sec|_seconds|_ms)?|port|concurrency|workers|threads|device|device_map|gpu_ids?)"
-    r"|verbose|log_level|local_rank",
+    r"|verbose|log_level|(local_)?rank|gpu",
     re.I,
 )
 _SECRET_KEY = re.compile(
-    r"(.*[_-])?((api|access|secret|private|subscription)[_-]?key|secret|password|passwd|credentials?|authorization)"
-    r"|((.*[_-])?(hf|hub|api|auth|access|bearer|session|refresh)[_-]?)?token|key|auth|sig|signature",
+    r"(.*[_-])?((api|access|secret|private|subscription|auth|bearer|session|refresh|hf|hub|openai|anthropic|gemini"
+    r"|google|azure|aws|github|wandb|dashscope|openrouter)[_-]?(key|token)|secret|password|passwd|pwd|credentials?"
+    r"|authorization)|(db|user|smtp|proxy)_pass|token|auth|sig|signature",
     re.I,
 )
 _SHORT_TEXT = re.compile(r"[\w .,+=*@-]{0,24}")  # too short to be an API key
 _NAME_KEY = re.compile(r"_target_|class|(.*_)?(model|name|path|backbone|id)", re.I)
 _DOTTED_OR_HUB_NAME = re.compile(r"\w[\w.:-]{0,95}(/[\w.:-]{1,96})?")
 _URL = re.compile(r"[a-z][a-z0-9+.-]*://", re.I)
+_MAX_LISTED_FILES = 100
 _ABSENT = object()
 
 
-class NamedFile(msgspec.Struct, frozen=True):
-    """A file or folder that a config names."""
+class NamedFile(msgspec.Struct, omit_defaults=True):
+    """A file or folder that a config names. `parts` has a short digest of each file of a small folder."""
 
     name: str
     digest: str
+    parts: dict[str, str] = {}
+
+    @staticmethod
+    def of(path: str, digests: dict[str, str]) -> "NamedFile":
+        is_listed = "" not in digests and len(digests) <= _MAX_LISTED_FILES
+        parts = {name: digest[:8] for name, digest in digests.items()} if is_listed else {}
+        return NamedFile(Path(path).expanduser().resolve().name, digest_of(digests), parts)
+
+    def describe_change(self, current: "NamedFile") -> str:
+        changed = [name for name in self.parts | current.parts if self.parts.get(name) != current.parts.get(name)]
+        where = f" ({', '.join(changed[:3])})" if changed and self.parts and current.parts else ""
+        return f"the content of {current.name} has changed{where}"
 
 
 class StoredConfig(msgspec.Struct, omit_defaults=True):
@@ -73,18 +88,18 @@ class StoredConfig(msgspec.Struct, omit_defaults=True):
                 return {
                     inner: describe(item, dotted, inner)
                     for inner, dotted, item in items
-                    if _counts(inner) and inner not in runtime_keys and dotted not in runtime_keys
+                    if _counts(inner, item) and inner not in runtime_keys and dotted not in runtime_keys
                 }
             if isinstance(value, list):
                 return [describe(item, f"{key}.{index}", name) for index, item in enumerate(value)]
             if value is None or isinstance(value, bool | int | float):
                 return value if value == value and value not in (float("inf"), -float("inf")) else str(value)
             text = _text_of(value)
-            if digest := content_digest(name, text, output_dir):
-                files[key] = NamedFile(Path(text).expanduser().resolve().name, digest)
-            elif key.partition(".")[0] in readable_keys and not os.path.exists(text):  # noqa: PTH110
+            if key.partition(".")[0] in readable_keys and not (re.search(r"\w[./]", text) and os.path.exists(text)):  # noqa: PTH110
                 return text
-            return _shareable(name, text)
+            if digests := content_digests(name, text, output_dir):
+                files[key] = NamedFile.of(text, digests)
+            return "(output)" if is_output_location(name, text) else _shareable(name, text)
 
         return StoredConfig(describe(plain(config), "", ""), files)
 
@@ -104,21 +119,38 @@ class StoredConfig(msgspec.Struct, omit_defaults=True):
                 if name not in new_files:
                     yield f"{name}: {file.name} is no longer there"
                 elif file.digest != new_files[name].digest:
-                    yield f"{name}: the content of {new_files[name].name} has changed"
+                    yield f"{name}: {file.describe_change(new_files[name])}"
 
 
-def _counts(key: str) -> bool:
-    return not (_RUNTIME_KEY.fullmatch(key) or _SECRET_KEY.fullmatch(key))
+def secrets_in(config: Any) -> Iterator[str]:
+    """The passwords, keys and tokens in a config."""
+    for key, value in config.items() if isinstance(config, Mapping) else enumerate(config):
+        if isinstance(value, Mapping | list):
+            yield from secrets_in(value)
+        elif isinstance(value, str) and _is_secret(str(key), value):
+            yield value
+
+
+def _is_secret(key: str, value: Any) -> bool:
+    """A short value under `key` is more likely the name of an observation."""
+    return bool(_SECRET_KEY.fullmatch(key)) or (key.lower() == "key" and len(str(value)) >= 16)
+
+
+def _counts(key: str, value: Any) -> bool:
+    return not (_RUNTIME_KEY.fullmatch(key) or _is_secret(key, value))
 
 
 def _text_of(value: Any) -> str:
     """An object's text without its address in memory, and a URL without its port and credentials."""
+    if inspect.isfunction(value):  # a lambda has neither a name nor a source line of its own
+        code = value.__code__
+        value = [code.co_code, code.co_names, [each for each in code.co_consts if not inspect.iscode(each)]]
     if not isinstance(value, str):
         value = re.sub(r" at 0x[0-9a-f]+", "", str(sorted(map(str, value)) if isinstance(value, set) else value))
     text = value.encode(errors="backslashreplace").decode()
     if _URL.match(text) and not re.search(r"[\s\[\]]", text):
         url = urlsplit(text)
-        return str([url.scheme, url.hostname, url.path, [pair for pair in parse_qsl(url.query) if _counts(pair[0])]])
+        return str([url.scheme, url.hostname, url.path, [pair for pair in parse_qsl(url.query) if _counts(*pair)]])
     return text
 
 

@@ -36,6 +36,12 @@ def test_gpus_and_threads_are_shared_out(machine, count, each, expected):
     assert {share["OMP_NUM_THREADS"] for share in shares} == {str(16 // count)}
 
 
+def test_a_ranks_workers_divide_its_threads_again(machine):
+    with devices.environment_with(devices.share_of_machine(1, 2)):
+        share = devices.share_of_machine(1, 2)
+    assert (share["CUDA_VISIBLE_DEVICES"], share["OMP_NUM_THREADS"]) == ("7", "4")
+
+
 @pytest.mark.slow
 def test_each_worker_starts_with_its_share(cli, machine, tmp_path):
     cli(*INFORMER, "workers=2", "DATASET.SPLIT=train", "limit=120")
@@ -48,6 +54,7 @@ def test_each_worker_starts_with_its_share(cli, machine, tmp_path):
         (["ranks=torchrun"], {"LOCAL_RANK": 3, "LOCAL_WORLD_SIZE": 4}, ("7", "4")),
         (["ranks=slurm"], {"SLURM_LOCALID": 1, "SLURM_NODEID": 2, "SLURM_TASKS_PER_NODE": "4(x2),2"}, ("6,7", "8")),
         (["ranks=slurm"], {"SLURM_LOCALID": 1, "SLURM_TASKS_PER_NODE": 4, "SLURM_CPUS_PER_TASK": 3}, ("5", "3")),
+        (["ranks=slurm"], {"SLURM_LOCALID": 1, "SLURM_TASKS_PER_NODE": 2, "SLURM_GPUS_PER_TASK": 4}, ("4,5,6,7", "8")),
         (["ranks=torchrun", "+policy.checkpoint=cuda:3"], {"LOCAL_RANK": 3, "LOCAL_WORLD_SIZE": 4}, ("4,5,6,7", "4")),
     ],
 )
@@ -79,6 +86,8 @@ def test_one_task_of_a_slurm_array_can_be_submitted_again(cli, tmp_path, monkeyp
 
     task(first, first, first + 2)
     assert "unfinished ranks: 1" in task(first + 2, first, first + 2)
+    with pytest.raises(SystemExit, match="world_size was 3 and is now 8"):
+        task(first, first, first + 7)
     task(first + 1, first + 1, first + 1)
     cli("evaluate", "limit=6", *SMALL, "output_dir=whole")
     assert read_summary(tmp_path / "run") == read_summary(tmp_path / "whole")

@@ -8,11 +8,13 @@ import sys
 import pytest
 
 from satnav_gym._runtime.files import exclusively
+from satnav_gym.cli.arguments import for_hydra, parse
 from satnav_gym.errors import OutputError
 from satnav_gym.evaluation.sweeps import sweep_jobs
-from tests.support.runs import LOOKER, ROOT, SMALL, read_records, read_summary, start
+from tests.support.runs import LOOKER, ROOT, SMALL, read_records, read_summary, read_tree, start
 
 FRAGILE = ["evaluate", "policy._target_=tests.support.policies.Fragile", *SMALL, "limit=8", "output_dir=run"]
+UNRULY = ["evaluate", "policy._target_=tests.support.policies.Unruly", *SMALL, "limit=2", "output_dir=run"]
 
 
 def statuses(folder):
@@ -49,6 +51,81 @@ def test_sys_exit_in_a_policy_is_an_error(cli, tmp_path, batch_size):
             cli(*command)
     if batch_size > 1:
         assert statuses(tmp_path / "run") == dict.fromkeys(range(8)) | {5: "policy_error"}
+
+
+@pytest.mark.parametrize("method", ["finish", "close"])
+def test_sys_exit_after_an_episode_costs_no_score(cli, method):
+    with pytest.warns(UserWarning, match="SystemExit"):
+        assert "Status: complete." in cli(*UNRULY, f"+policy.method={method}", "+policy.raises=builtins.SystemExit")
+
+
+@pytest.mark.parametrize(
+    ("method", "raises", "message"),
+    [("check_settings", "builtins.SystemExit", r"sys\.exit"), ("act", "asyncio.CancelledError", "2 episode")],
+)
+def test_what_is_no_exception_is_still_an_error(cli, method, raises, message):
+    with pytest.raises(SystemExit, match=f"^error: {message}"):
+        cli(*UNRULY, f"+policy.method={method}", f"+policy.raises={raises}")
+
+
+def test_a_secret_of_the_config_is_cut_from_errors(cli, tmp_path, capsys):
+    with pytest.raises(SystemExit, match=r"KeyError: '\*\*\*'"):
+        cli(*UNRULY, "+policy.method=act", "+policy.raises=builtins.KeyError", "+policy.api_key=hunter22")
+    assert "hunter22" not in str([read_tree(tmp_path), capsys.readouterr()])
+
+
+@pytest.mark.slow
+def test_workers_close_their_policies_when_a_run_stops_early(cli, tmp_path):
+    failing = ["+policy.method=act", "+policy.raises=builtins.KeyError", "+policy.log=closed"]
+    with pytest.raises(SystemExit, match="KeyError"):
+        cli(*UNRULY, *failing, "workers=2", "fail_fast=true")
+    assert list(tmp_path.glob("closed.*"))
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:a worker process died")
+def test_many_episodes_that_kill_their_workers_do_not_block_the_rest(cli, tmp_path):
+    command = [*FRAGILE, "+policy.how=die", "+policy.on=[0,1,2,3]", "workers=2", "max_errors_in_a_row=2", "resume=true"]
+    for _ in range(3):
+        with pytest.raises(SystemExit, match=r"^error"):
+            cli(*command, "episode_order=key")
+    assert statuses(tmp_path / "run") == dict.fromkeys(range(4), "process_died") | dict.fromkeys(range(4, 8))
+
+
+def test_a_sweep_resumes_into_its_folders_after_its_files_have_moved(cli, tmp_path):
+    for name in ("old/a.pt", "old/b.pt"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(name)
+    command = ["evaluate", "-m", LOOKER, *SMALL, "limit=1", "output_dir=sweep", "resume=true"]
+    cli(*command, "+policy.checkpoint=old/a.pt,old/b.pt")
+    before = read_tree(tmp_path / "sweep")
+    (tmp_path / "old").rename(tmp_path / "new")
+    cli(*command, "+policy.checkpoint=new/a.pt,new/b.pt")
+    with pytest.raises(SystemExit, match="holds a sweep"):
+        cli(*command, "+policy.checkpoint=new/a.pt")
+    assert read_tree(tmp_path / "sweep") == before
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["aggregate", "output_dir=run", "+TASK.SUCCESS_DISTANCE=1"],
+        ["aggregate", "output_dir=run", "world_size=4"],
+        ["report", "output_dir=run", "SIMULATOR.TURN_ANGLE=45"],
+        ["validate", "ENVIRONMENT.EPISODE_ORDER=file"],
+        ["validate", "+output_dir=run"],
+    ],
+    ids=" ".join,
+)
+def test_a_key_that_would_be_ignored_is_refused(cli, arguments):
+    cli("evaluate", "limit=1", *SMALL, "output_dir=run")
+    with pytest.raises(SystemExit, match="has no effect here"):
+        cli(*arguments)
+
+
+def test_a_users_key_keeps_a_date_as_text_and_a_number_as_a_number():
+    given = ["+policy.tag=2027_01_04", "+policy.tag=007", "+policy.steps=10_000", "+policy.lr=1e-4"]
+    assert [each.value() for each in parse(for_hydra(given))] == ["2027_01_04", "007", 10_000, 1e-4]
 
 
 def test_ctrl_c_names_the_episodes_in_flight(cli, tmp_path, capsys):

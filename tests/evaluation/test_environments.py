@@ -87,6 +87,27 @@ def test_wrappers_change_what_the_policy_sees_and_the_record_holds_what_the_dron
         records(make(), BatchLooker(), "batch", batch_size=2)
 
 
+class Dim(gym.ObservationWrapper):
+    def __init__(self, env, gain):
+        super().__init__(env)
+        self.gain = gain
+
+    def observation(self, observation):
+        return observation | {"rgb": observation["rgb"] * self.gain}
+
+
+def test_a_wrappers_arguments_and_functions_must_stay_the_same(settings, records):
+    def run(gain, function):
+        env = gym.wrappers.TransformObservation(Dim(gym.make("SatNav-v0", config=settings), gain), function, None)
+        records(env, Looker(), "run", limit=1, resume=True)
+
+    run(1, lambda seen: seen)
+    run(1, lambda seen: seen)
+    for gain, function in [(0, lambda seen: seen), (1, lambda seen: seen | {"rgb": seen["rgb"][::-1]})]:
+        with pytest.raises(OutputError, match="wrappers"):
+            run(gain, function)
+
+
 def test_blocked_moves_are_counted(world, records):
     class Straight(QueuedPolicy):
         def predict(self, observation):

@@ -29,6 +29,7 @@ def test_no_secret_or_local_path_is_stored(tmp_path):
     secret = "sk-" + "x7" * 20
     config = {
         "api_key": "short",
+        "others": {"openai_key": "short", "github_token": "short", "db_pass": "short", "key": "short" * 4},
         "client": {"hf_token": "short", "headers": {"Authorization": "short", "X-Mine": secret}},
         "url": f"https://me:short@example.org/v1?key=short&other={secret}",
         "checkpoint": tmp_path / "best.pt",
@@ -57,6 +58,8 @@ def test_what_cannot_change_a_result_does_not_count(change):
     ("change", "message"),
     [
         ({"a": {"temperature": 2}}, "a.temperature was 1 and is now 2"),
+        ({"key": "rgb"}, 'key was not set and is now "rgb"'),
+        ({"output": "logits"}, 'output was not set and is now "logits"'),
         ({"new": True}, "new was not set and is now true"),
         ({"stops": ["x"]}, 'stops was ["x", "y"] and is now ["x"]'),
         ({"prompt": "Fly to the goal, and then stop there!"}, "prompt was a text with the digest"),
@@ -84,11 +87,15 @@ def test_a_difference_is_said_in_words(change, message):
         ("output_dir", "m", "m/a.safetensors"),
         ("model_path", "m", "m/config.json"),
         ("examples", "m", "m/deep/shots.csv"),
+        ("anything", "m", "m/deep/prompt.txt"),
+        ("checkpoint", "m/ppo", "m/ppo.zip"),
+        ("model_dir", "m", "m/logs/best.ckpt"),
+        ("output_template", "m/reply.jinja", "m/reply.jinja"),
     ],
 )
 def test_a_named_file_may_move_but_not_change(tmp_path, monkeypatch, key, named, changed):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "m/deep").mkdir(parents=True)
+    (tmp_path / changed).parent.mkdir(parents=True)
     (tmp_path / changed).write_text("one")
     before = stored({"inner": [{key: named}]})
     (tmp_path / "m/train.log").write_text("grows")
@@ -97,6 +104,26 @@ def test_a_named_file_may_move_but_not_change(tmp_path, monkeypatch, key, named,
     (tmp_path / changed).write_text("two")
     (found,) = differences(before, {"inner": [{key: named}]})
     assert f"inner.0.{key}: the content of" in found
+
+
+def test_the_changed_file_of_a_folder_is_named_however_large(tmp_path, monkeypatch):
+    monkeypatch.setattr("satnav_gym.provenance.files.MAX_DATA_FILE_BYTES", 100)
+    for name in ("model.pt", "few_shot.jsonl", "shard.unknown"):
+        (tmp_path / name).write_bytes(bytes(2**20))
+    before = stored({"checkpoint": tmp_path})
+    for name in ("few_shot.jsonl", "shard.unknown"):
+        (tmp_path / name).write_bytes(b"1" * 2**20)
+    (found,) = differences(before, {"checkpoint": tmp_path})
+    assert found.endswith("has changed (few_shot.jsonl, shard.unknown)")
+
+
+def test_where_a_policy_writes_does_not_count(tmp_path):
+    def config(rank):
+        (tmp_path / f"{rank}.npy").write_text("grows")
+        places = {"video_dir": tmp_path, "output_dir": tmp_path, "predictions_file": tmp_path / f"{rank}.npy"}
+        return places | {"log_file": f"rank{rank}.log", "rank": rank, "gpu": rank}
+
+    assert differences(stored(config(0)), config(1)) == []
 
 
 def test_what_runs_write_beside_a_checkpoint_does_not_count(tmp_path):
@@ -110,6 +137,9 @@ def test_what_runs_write_beside_a_checkpoint_does_not_count(tmp_path):
         "rank_00000/done.json",
         "summary.json",
         "a.log",
+        "eval_rank1.txt",
+        "failed/job.json",
+        "data/annotations.json",
     ):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text("{}")
@@ -150,10 +180,17 @@ def test_source_is_followed_through_base_classes_and_the_users_own_imports(proje
     assert list(before.differences(PolicyRecord.of("id", kind, {}))) == ["the source of lab.words has changed"]
 
 
+def test_source_is_followed_into_a_folder_that_the_policy_puts_on_the_path(project):
+    project("lab_agent.py", "import sys\ndef make():\n sys.path.insert(0, HERE / 'third' / 'party')\n import lab_model")
+    project("third/party/lab_model.py", "")
+    assert list(source_digests([importlib.import_module("lab_agent").make])) == ["lab_agent", "lab_model"]
+
+
 def test_of_a_script_only_what_the_class_uses_counts(tmp_path):
     def digests(word, resume):
         (script := tmp_path / "script.py").write_text(
-            f"WORD = {word!r}\ndef say():\n    return WORD\nclass Agent:\n    act = say\n"
+            f"if True:\n    WORD, OTHER = {word!r}, 1\ndef say(resume):\n    return WORD, resume\n"
+            "class Agent:\n    act = say\n"
             f"resume = {resume}\nfound = source_digests([Agent])"
         )
         return runpy.run_path(str(script), {"source_digests": source_digests}, "__main__")["found"]

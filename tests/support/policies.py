@@ -7,6 +7,8 @@ import time
 import zlib
 from pathlib import Path
 
+import hydra.utils
+
 from satnav_gym.evaluation import BatchPolicy, PolicyStep
 
 
@@ -77,3 +79,20 @@ class Informer(Looker):
     def act(self, observation):
         time.sleep(0.05)
         return PolicyStep("STOP", {name: os.environ.get(name) for name in ("CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS")})
+
+
+class Unruly(Looker):
+    """Raises something unusual in one of its methods, and notes in `log` that it was closed."""
+
+    def __init__(self, method, raises, api_key="", log=None):
+        super().__init__()
+        self.closed_log, error = log, hydra.utils.get_class(raises)
+
+        def raising(*_):
+            raise error(api_key) if api_key else error
+
+        setattr(self, method, raising)
+
+    def close(self):
+        if self.closed_log:
+            Path(f"{self.closed_log}.{os.getpid()}").touch()

@@ -1,5 +1,6 @@
 """Scoring in `SatNav-v0` under Gymnasium's wrappers."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -41,7 +42,7 @@ class GymnasiumEnvironments(SeparateEnvironments):
         env, found = self._environments[0], []
         while isinstance(env, gymnasium.Wrapper):
             if not isinstance(env, gymnasium.wrappers.OrderEnforcing | gymnasium.wrappers.PassiveEnvChecker):
-                found.append((type(env), vars(env).get("_saved_kwargs", {})))
+                found.append((type(env), _arguments_of(env)))
             env = env.env
         return found if is_ours(type(env)) else [*found, (type(env), {})]
 
@@ -81,3 +82,11 @@ class GymnasiumEnvironments(SeparateEnvironments):
         self._observations[slot], reward, terminated, truncated, _ = result
         blocked_moves = sum(is_blocked for _, is_blocked in self._taken)
         return Transition([number for number, _ in self._taken], terminated or truncated, float(reward), blocked_moves)
+
+
+def _arguments_of(wrapper: gymnasium.Wrapper) -> dict[str, Any]:
+    """Gymnasium's wrappers record their arguments. A user's usually keeps them as attributes of the same names."""
+    if "_saved_kwargs" in (attributes := vars(wrapper)):
+        return attributes["_saved_kwargs"]
+    names = list(inspect.signature(type(wrapper)).parameters)[1:]
+    return {name: attributes.get(name, attributes.get(f"_{name}")) for name in names}
