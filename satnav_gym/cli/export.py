@@ -9,7 +9,7 @@ from rich.filesize import decimal
 from satnav_gym.chat import ChatSettings, read_chat
 from satnav_gym.cli.display import progress, say
 from satnav_gym.cli.job import BatchOptions, Job
-from satnav_gym.config import Config, read_config
+from satnav_gym.config import Config, read_config, schema
 from satnav_gym.errors import EpisodeError
 from satnav_gym.evaluation.results import read_run
 from satnav_gym.trajectories import Export, ExportResult, export_settings, layout, write_conversations
@@ -20,6 +20,7 @@ from satnav_gym.trajectories.settings import FIXED_KEYS, SAMPLING_KEYS, SCORING_
 
 _MAX_LISTED = 10
 _CHOOSING_EPISODES = ("DATASET", "task_config", "preset", "from_run", "offset", "limit")
+_SHARING_WORK = ("rank", "ranks", "world_size", "workers", "engine", "gpus_per_worker")
 
 
 class Options(BatchOptions):
@@ -41,6 +42,7 @@ def run(job: Job) -> None:
     if converts and not job.given_keys(_CHOOSING_EPISODES):
         others = set(job.given_keys(["ENVIRONMENT", "SIMULATOR", "TASK", "base_seed"])) - set(FIXED_KEYS)
         job.refuse_keys(others, f"{folder} is only converted; give its dataset too, to check it against this key")
+        job.refuse_keys(_SHARING_WORK, f"{folder} is only converted, which one process does")
         return _convert(job, options, chat, folder)
 
     result = _export(job, options, chat, folder, options.resume or converts)
@@ -67,6 +69,8 @@ def _export(job: Job, options: Options, chat: ChatSettings, folder: Path, resume
         if (run := read_run(Path(options.from_run).expanduser())) and run.split != config.dataset.split:
             job.refuse_keys(["DATASET.SPLIT"], f"from_run= replays a run over {run.split}")
         config = _task_config(job, run_settings(options.from_run))
+    elif config.environment.start == schema.Start():
+        job.refuse_keys(["base_seed"], "it seeds the starts, and ENVIRONMENT.START does not vary them")
     export = Export(
         config,
         folder,

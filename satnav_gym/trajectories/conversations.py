@@ -15,7 +15,9 @@ from satnav_gym.chat import ChatFormat, ChatSource, load_chat
 from satnav_gym.config import ConfigSource, read_config
 from satnav_gym.errors import ConfigError, OutputError
 from satnav_gym.provenance import read_provenance
+from satnav_gym.provenance.files import file_digest
 from satnav_gym.trajectories.examples import EpisodeExamples, require_plan_length
+from satnav_gym.trajectories.layout import ANNOTATIONS
 from satnav_gym.trajectories.reading import ExportedTrajectories
 from satnav_gym.trajectories.settings import export_settings, require_settings
 
@@ -48,12 +50,14 @@ class _StoredFormat(msgspec.Struct):
 
     format: RowFormat
     chat: dict[str, Any]
+    digests: dict[str, str] = {}
+    """Of the annotations that it was made from, and of the file as it was written."""
 
 
 def write_conversations(
     folder: str | os.PathLike[str], row_format: RowFormat, chat: ChatSource = None, config: ConfigSource = None
 ) -> int:
-    """Write an export's `conversations.jsonl`, in place of any that it has. It needs no episodes and no scenes.
+    """Write an export's `conversations.jsonl`, in place of an earlier one. It needs no episodes and no scenes.
 
     There is a row for each turn of a model, or for each window of a running conversation, in the order of the
     annotations. A row's `images` are paths relative to the folder.
@@ -69,7 +73,7 @@ def write_conversations(
 
     Raises:
         MissingFileError: The folder has no `annotations.json`.
-        OutputError: The annotations are damaged, or a frame is missing.
+        OutputError: The annotations are damaged, a frame is missing, or the earlier file has been edited.
         ConfigError: The chat format is wrong, or `config` conflicts with what the export records.
     """
     if row_format not in get_args(RowFormat):
@@ -80,8 +84,8 @@ def write_conversations(
     if provenance := read_provenance(folder):  # a prompt lists the actions that are allowed
         config = read_config(config, {"TASK.POSSIBLE_ACTIONS": provenance.task.values["TASK"]["POSSIBLE_ACTIONS"]})
     chat_format, count = load_chat(chat, config), 0
-    if (folder / CONVERSATIONS).exists() and not (folder / CONVERSATION_FORMAT).exists():
-        raise OutputError(f"{folder / CONVERSATIONS} was not written by `satnav-gym export`; move it first")
+    if _is_users_own(folder):
+        raise OutputError(f"{folder / CONVERSATIONS} is not as `satnav-gym export` wrote it; move it first")
     info = _read_dataset_info(folder / DATASET_INFO)
 
     with replacing(folder / CONVERSATIONS) as partial:
@@ -89,7 +93,8 @@ def write_conversations(
             for row in _rows(export, row_format, chat_format):
                 file.write(msgspec.json.encode(row) + b"\n")
                 count += 1
-        stored = _StoredFormat(row_format, chat_format.settings.as_dict())
+        digests = {ANNOTATIONS: file_digest(folder / ANNOTATIONS), CONVERSATIONS: file_digest(partial)}
+        stored = _StoredFormat(row_format, chat_format.settings.as_dict(), digests)
         write_json(folder / CONVERSATION_FORMAT, stored)
     if row_format == "sharegpt":
         write_json(folder / DATASET_INFO, info | {DATASET_NAME: _SHAREGPT_INFO})
@@ -101,14 +106,30 @@ def write_conversations(
 
 
 def refresh_conversations(folder: Path) -> None:
-    """Write `conversations.jsonl` again in the format that it has, if the export has one."""
-    if (folder / CONVERSATION_FORMAT).exists():
-        try:
-            stored = read_json(folder / CONVERSATION_FORMAT, _StoredFormat)
-        except OutputError as error:
-            warnings.warn(f"{error}; {CONVERSATIONS} is only updated if format= is given again", stacklevel=1)
-        else:
-            write_conversations(folder, stored.format, stored.chat)
+    """Write `conversations.jsonl` again in the format that it had, if it is missing or the annotations have changed."""
+    stored, exists = _stored_format(folder), (folder / CONVERSATIONS).exists()
+    if stored is None or (exists and stored.digests.get(ANNOTATIONS) == file_digest(folder / ANNOTATIONS)):
+        return
+    if _is_users_own(folder):
+        warnings.warn(f"{folder / CONVERSATIONS} has been edited, so it stays, without the new episodes", stacklevel=1)
+    else:
+        write_conversations(folder, stored.format, stored.chat)
+
+
+def _stored_format(folder: Path) -> _StoredFormat | None:
+    try:
+        return read_json(path, _StoredFormat) if (path := folder / CONVERSATION_FORMAT).exists() else None
+    except OutputError as error:
+        warnings.warn(f"{error}; {CONVERSATIONS} is left as it is", stacklevel=1)
+        return None
+
+
+def _is_users_own(folder: Path) -> bool:
+    """Whether `conversations.jsonl` is there, and was written or edited by something else."""
+    if not (folder / CONVERSATIONS).exists():
+        return False
+    stored, digest = _stored_format(folder), file_digest(folder / CONVERSATIONS)
+    return stored is None or stored.digests.get(CONVERSATIONS, digest) != digest
 
 
 def _read_dataset_info(path: Path) -> dict[str, Any]:

@@ -6,14 +6,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from satnav_gym.actions import STOP, action_id
 from satnav_gym.config import Config, ConfigSource, read_config, schema
 from satnav_gym.episodes import SatNavDataset
 from satnav_gym.episodes.episode import bare_scene_id, parse_episode_key
 from satnav_gym.episodes.splits import BUNDLED_SPLITS, other_split
-from satnav_gym.errors import ActionError, EpisodeError, OutputError
-from satnav_gym.evaluation import results
+from satnav_gym.errors import ActionError, EpisodeError, OutputError, SceneError
+from satnav_gym.evaluation import build_episode_plan, results
+from satnav_gym.imagery.identity import scene_digest
+from satnav_gym.provenance.digests import digest_of_parts
 from satnav_gym.trajectories.rollouts import Recording, Rollout
 from satnav_gym.trajectories.settings import require_settings, settings_of
 
@@ -73,7 +76,8 @@ def read_run(folder: str | os.PathLike[str], config: ConfigSource) -> ReplayedRu
     Raises:
         OutputError: The folder holds no finished episode with its actions.
         ConfigError: The config has another field of view, step or turn than the run.
-        EpisodeError: The dataset lacks episodes of the run.
+        EpisodeError: The dataset lacks episodes of the run, or they have changed.
+        SceneError: The imagery is not that of the run.
     """
     folder = Path(folder).expanduser()
     contents, recorded = results.read_contents(folder), run_settings(folder)
@@ -86,7 +90,7 @@ def read_run(folder: str | os.PathLike[str], config: ConfigSource) -> ReplayedRu
     section, split = config.dataset, parse_episode_key(outcomes[0].episode_key)[0]
     if section.data_path is None and split not in BUNDLED_SPLITS:
         raise EpisodeError(f"{folder} is a run over {split}; {_GIVE_DATA}")
-    dataset = SatNavDataset(other_split(section, split) or msgspec.structs.replace(section, split=split))
+    dataset = SatNavDataset(section := other_split(section, split) or replace(section, split=split))
     episodes = {(episode.scene_id, episode.episode_id): episode for episode in dataset}
     has_filter = "*" not in section.content_scenes or "*" not in section.episodes_allowed
     varies, rollouts = config.environment.start != schema.Start(), []
@@ -99,7 +103,39 @@ def read_run(folder: str | os.PathLike[str], config: ConfigSource) -> ReplayedRu
             raise EpisodeError(f"{dataset.data_path} lacks the episode {outcome.episode_key} of {folder}; {_GIVE_DATA}")
     if not rollouts:
         raise EpisodeError(f"no episode of {folder} passes DATASET.CONTENT_SCENES and DATASET.EPISODES_ALLOWED")
+    if contents.run:
+        whole = (
+            SatNavDataset(replace(section, content_scenes=("*",), episodes_allowed=("*",))) if has_filter else dataset
+        )
+        _require_same_episodes(folder, contents.run, contents.outcomes, dataset, whole)
+        _require_same_imagery(folder, contents.run, dataset, {rollout.episode.scene_id for rollout in rollouts})
     return ReplayedRun(config, dataset, sorted(rollouts, key=lambda rollout: rollout.episode.index_in_file))
+
+
+def _require_same_episodes(
+    folder: Path, run: results.Run, outcomes: list[results.Outcome], dataset: SatNavDataset, whole: SatNavDataset
+) -> None:
+    """The run has one digest of all its episodes, so they must be found again: by its records, or by its selection."""
+    by_key, keys = {episode.episode_key: episode for episode in whole}, [outcome.episode_key for outcome in outcomes]
+    if len(keys) == run.expected_episode_count:
+        episodes = [by_key[key] for key in keys if key in by_key]
+    elif run.provenance:
+        chosen = run.provenance.settings.values
+        episodes = build_episode_plan(dataset.episodes, None, chosen["offset"], chosen["limit"]).selected
+    else:
+        return  # the first release did not store its selection
+    if digest_of_parts(episode.fingerprint_bytes() for episode in episodes) != run.fingerprint.get("episodes"):
+        raise EpisodeError(
+            f"{folder} was evaluated on other episodes, instructions, starts, goals or routes than those of "
+            f"{dataset.data_path}; {_GIVE_DATA}, and the same filters"
+        )
+
+
+def _require_same_imagery(folder: Path, run: results.Run, dataset: SatNavDataset, scene_ids: set[str]) -> None:
+    for scene_id, digest in run.provenance.scenes.items() if run.provenance else ():
+        source = dataset.scene_sources.get(scene_id)
+        if scene_id in scene_ids and source and scene_digest(source) != digest:
+            raise SceneError(f"{folder} was evaluated over other imagery than {source.path}; {_GIVE_DATA}")
 
 
 def _replayed_settings(contents: results.Contents, config: Config) -> dict[str, Any]:

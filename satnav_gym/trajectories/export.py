@@ -32,6 +32,7 @@ from satnav_gym.trajectories.writer import EpisodeWriter, Job, Written, estimate
 
 DEFAULT_PLAN_LENGTH = 8
 _EPISODES_PER_JOB = 32
+_BAND_DEG = 0.004  # about a route's length
 # Episodes come from north to south, so tiles that are left behind are not needed again. New memory is slow to touch.
 _CACHE_MB = 128
 
@@ -98,12 +99,12 @@ class Export:
         given, dataset, rollouts = self._rollouts()
         config, path = _settings_for_frames(given), Path(self.output_dir).expanduser().absolute()
         rank, count = self.selection.rank, self.selection.world_size
-        order = disk_order([rollout.episode for rollout in rollouts])
-        shard = [rollouts[index] for index in order[rank * len(order) // count : (rank + 1) * len(order) // count]]
+        shard = sorted(rollouts, key=_place)[rank * len(rollouts) // count : (rank + 1) * len(rollouts) // count]
+        shard = [shard[index] for index in disk_order([rollout.episode for rollout in shard])]
 
         with closing(EpisodeRunner(config, dataset.scenes_dir)) as runner:
             require_scenes(runner.task.backend, (rollout.episode.scene_id for rollout in rollouts))
-            folder = ExportFolder(path, self._provenance(config, dataset, rollouts), rollouts, config, given)
+            folder = ExportFolder(path, self._provenance(config, dataset, rollouts), rollouts, config, given, runner)
             with folder.claimed(self.selection, shard, self.resume) as scratch:
                 left = [rollout for rollout in shard if not folder.whole_receipt(rollout.episode)]
                 _require_space(path, len(left), estimate_bytes(runner, left), on_estimate)
@@ -159,6 +160,13 @@ def _settings_for_frames(config: Config) -> Config:
     return replace(
         config, task=task, simulator=replace(config.simulator, cache_mb=config.simulator.cache_mb or _CACHE_MB)
     )
+
+
+def _place(rollout: Rollout) -> tuple[str, int, float]:
+    """Gives each rank neighbouring episodes. It must not change, since ranks of two releases may share an export."""
+    start, goal = rollout.episode.start_position, rollout.episode.goals[0].position
+    lon, band = (start[0] + goal[0]) / 2, int((start[1] + goal[1]) / 2 // _BAND_DEG)
+    return rollout.episode.scene_id, band, -lon if band % 2 else lon
 
 
 def _key_of(job: Job) -> str:

@@ -13,10 +13,11 @@ from satnav_gym._runtime.files import exclusively, write_json
 from satnav_gym.config import Config, plain, schema
 from satnav_gym.episodes import VLNEpisode
 from satnav_gym.episodes.selection import Selection
-from satnav_gym.errors import OutputError
+from satnav_gym.errors import ExpertError, OutputError
 from satnav_gym.evaluation.results import RUN
 from satnav_gym.provenance import PROVENANCE, Provenance, refusal
 from satnav_gym.provenance.digests import digest_of, digest_of_parts, digest_of_rules
+from satnav_gym.task.runner import EpisodeRunner
 from satnav_gym.trajectories import layout
 from satnav_gym.trajectories.rollouts import Rollout
 
@@ -44,12 +45,19 @@ class ExportFolder:
         rollouts: The episodes of all ranks.
         config: The settings that decide the frames.
         given_config: The settings as they were given, from which the first release made its digests.
+        runner: A runner with `config`, to check the frames of the first release.
     """
 
     def __init__(
-        self, path: Path, provenance: Provenance, rollouts: Sequence[Rollout], config: Config, given_config: Config
+        self,
+        path: Path,
+        provenance: Provenance,
+        rollouts: Sequence[Rollout],
+        config: Config,
+        given_config: Config,
+        runner: EpisodeRunner,
     ) -> None:
-        self.path, self._provenance = path, provenance
+        self.path, self._provenance, self._runner = path, provenance, runner
         self._rollouts = {layout.video_of(rollout.episode): rollout for rollout in rollouts}
         self._first_release_rules = digest_of_rules(given_config).encode()
         start = config.environment.start
@@ -126,11 +134,10 @@ class ExportFolder:
         has_ranks = others_are_running or (stored_plan and min(stored_plan.world_size, plan.world_size) > 1)
         if stored and (videos or has_ranks):
             self._refuse_differences(stored, videos, others_are_running)
+        self._refuse_edited_annotations()
         if (stored, stored_plan) == (self._provenance, plan):
             return
         self._refuse_orphans(videos)
-        if stored_plan is None:
-            self._refuse_edited_annotations()
         outdated = self._check_receipts(videos, has_provenance=stored is not None)
         if has_ranks and stored_plan and stored_plan != plan:
             raise _ranks_disagree(folder, stored_plan, plan)
@@ -196,19 +203,35 @@ class ExportFolder:
                     f"{self.path} holds an export of {receipt.split}, not {episode.split}; choose another output_dir"
                 )
             parts = [self._first_release_rules, scene_version(episode.scene_path), episode.fingerprint_bytes()]
-            if seed is None and recording is None and receipt.digest == digest_of_parts(parts):
+            is_first_release = receipt.checksum is None and seed is None and recording is None
+            if is_first_release and (receipt.digest == digest_of_parts(parts) or self._is_drawn_alike(video, receipt)):
                 outdated[video] = receipt
             else:
                 changed.append(video)
         if changed:
             inputs = "another instruction, start, goal, route or recorded run"
             if not has_provenance:
-                inputs = "other episodes or task settings, or from scene files of another size or date"
+                inputs = "other episodes, task settings or imagery"
             raise OutputError(
                 f"{self.path} holds {len(changed):,} episode(s) made from {inputs}, such as {changed[0]}. "
                 "Put that back, delete those folders to have them drawn again, or choose another output_dir"
             )
         return outdated
+
+    def _is_drawn_alike(self, video: str, receipt: layout.Receipt) -> bool:
+        """Whether the actions and the first and last frames come out the same, as when a scene was only copied."""
+        runner, episode = self._runner, self._rollouts[video].episode
+        with suppress(ExpertError, FileNotFoundError):
+            if runner.expert_actions(episode) != receipt.taken:
+                return False
+            last = runner.frame()
+            runner.reset(episode)
+            frames = {0: runner.frame(), len(receipt.taken): last}
+            return all(
+                layout.encode(frame) == (self.path / video / layout.frame_name(step)).read_bytes()
+                for step, frame in frames.items()
+            )
+        return False
 
 
 def _ranks_disagree(folder: Path, stored: _Plan, plan: _Plan) -> OutputError:

@@ -76,6 +76,7 @@ def test_an_export_is_converted_with_no_scenes_and_nothing_drawn(cli, export, wo
     for key, words in [
         ("SIMULATOR.TURN_ANGLE=15", "made with SIMULATOR.TURN_ANGLE=20"),
         ("SIMULATOR.RGB_SENSOR.WIDTH=8", "only converted"),
+        ("workers=8", "only converted"),
         ("chat=arrows", "003.jpg is missing"),
     ]:
         with pytest.raises(SystemExit, match=words):
@@ -121,6 +122,18 @@ def test_a_users_own_conversations_stay(export, world):
         write_conversations(world.folder / "out", "trl")
     with pytest.raises(ConfigError, match="choices are trl, sharegpt"):
         write_conversations(world.folder / "out", "alpaca")
+    assert (world.folder / "out/conversations.jsonl").read_text() == "precious"
+
+
+def test_edited_conversations_stay_through_a_resume(export, world):
+    export(selection=(0, 2))
+    write_conversations(world.folder / "out", "trl")
+    (world.folder / "out/conversations.jsonl").write_text("precious")
+    export(selection=(0, 2), resume=True)
+    with pytest.warns(UserWarning, match="has been edited"):
+        export(resume=True)
+    with pytest.raises(OutputError, match="move it first"):
+        write_conversations(world.folder / "out", "trl")
     assert (world.folder / "out/conversations.jsonl").read_text() == "precious"
 
 

@@ -52,7 +52,7 @@ def test_the_files_are_the_envs_frames_and_the_experts_actions(world, episodes, 
 def test_episodes_go_scene_by_scene_after_an_estimate_that_is_near(export, world, written):
     estimates = []
     export(on_estimate=lambda count, size: estimates.append((count, size, len(written))))
-    assert [name.partition("_")[0] for name in written] == ["town"] * 3 + ["other"] * 2
+    assert [name.partition("_")[0] for name in written] == ["other"] * 2 + ["town"] * 3
     used = sum(-(-path.stat().st_size // 4096) * 4096 for path in (world.folder / "out").rglob("*.jpg"))
     assert estimates == [(5, pytest.approx(used, rel=0.3), 0)]
 
@@ -174,6 +174,7 @@ def test_jitter_varies_the_starts_as_the_seed_says(world, episodes, closing):
     [
         (["ENVIRONMENT.WORLD_SIZE=2"], "WORLD_SIZE has no effect here.*ranks="),
         (["TASK.REWARD.STEP_PENALTY=1"], "STEP_PENALTY has no effect"),
+        (["base_seed=5"], "base_seed has no effect"),
         (["chat=arrows"], "chat has no effect here: add format="),
         (["format=alpaca"], "format cannot be 'alpaca'"),
         (["from_run=nowhere"], "holds no results"),

@@ -149,8 +149,11 @@ def test_a_receipt_with_one_wrong_character_is_damaged(export, world):
         assert read_tree(world.folder / "out") == expected
 
 
-def test_annotations_that_were_edited_are_not_replaced(export, world):
-    export()
+@pytest.mark.parametrize("has_errors", [False, True])
+def test_annotations_that_were_edited_are_not_replaced(export, world, broken_scene, has_errors):
+    if not has_errors:
+        broken_scene()
+    assert bool(export().errors) == has_errors
     path = world.folder / "out/annotations.json"
     written = path.read_text()
     for edited in (written.replace("Fly on.", "Go ahead."), json.dumps(json.loads(written)[1:])):
@@ -176,7 +179,7 @@ def test_ranks_that_disagree_are_refused(export, world, episodes, resume):
         ({"selection": (0, 4, 1, 2), "simulator": CAMERA | {"TURN_ANGLE": 30}}, "TURN_ANGLE was 15"),
         ({"selection": (0, 5, 1, 2)}, "have 4 episodes, and this one has 5"),
         (
-            {"selection": (0, 4, 1, 2), "episodes": [*episodes[:3], episodes[3] | {"start_rotation": 1}]},
+            {"selection": (0, 4, 1, 2), "episodes": [episodes[0] | {"start_rotation": 1}, *episodes[1:]]},
             "other episodes",
         ),
         ({"selection": (0, 4, 2, 3)}, "have world_size=2, and this one has 3"),
@@ -204,7 +207,7 @@ def broken_scene(monkeypatch):
 
 
 def test_episodes_with_errors_are_listed_and_a_resume_of_their_rank_adds_them(export, world, broken_scene):
-    first, last = (export(selection=(0, None, rank, 2)) for rank in (1, 0))
+    first, last = (export(selection=(0, None, rank, 2)) for rank in (0, 1))
     assert (first.is_complete, last.exported) == (False, 3)
     assert (
         first.errors
@@ -215,7 +218,7 @@ def test_episodes_with_errors_are_listed_and_a_resume_of_their_rank_adds_them(ex
     assert [item["id"] for item in json.loads((world.folder / "out/left_out.json").read_text())] == [1, 3]
     broken_scene()
     world.scene("other", side_m=500)  # as when the file is fetched again
-    assert export(selection=(0, None, 1, 2), resume=True)[:] == (5, [], True, {})
+    assert export(selection=(0, None, 0, 2), resume=True)[:] == (5, [], True, {})
     export("fresh")
     assert read_tree(world.folder / "out") == read_tree(world.folder / "fresh")
 
@@ -248,13 +251,16 @@ def test_a_full_disk_leaves_only_whole_episodes_and_resumes(export, world, monke
     assert read_tree(world.folder / "out") == expected
 
 
-def test_an_export_of_the_first_release_resumes_on_what_it_recorded(tmp_path, written):
+@pytest.mark.parametrize("date", [1e9, 2e9], ids=["as recorded", "copied"])
+def test_an_export_of_the_first_release_resumes_on_what_it_recorded(tmp_path, written, date):
     shutil.copytree(ROOT / "tests/stored/generated-1", tmp_path / "data")
     folder = shutil.copytree(ROOT / "tests/stored/export-1-of-generated", tmp_path / "out")
     sizes = {"SIMULATOR.RGB_SENSOR.WIDTH": 8, "SIMULATOR.RGB_SENSOR.HEIGHT": 8}
     config, before = read_config(tmp_path / "data/task.yaml", sizes), read_tree(folder)
-    os.utime(tmp_path / "data/scenes/town.tif", (1e9, 1e9))
-    with pytest.raises(OutputError, match="other episodes or task settings"):
+    os.utime(tmp_path / "data/scenes/town.tif", (date, date))
+    with pytest.raises(OutputError, match="task settings or imagery"):
+        Export(read_config(config, {"SIMULATOR.RGB_SENSOR.HFOV": 80}), folder, resume=True).run()
+    with pytest.raises(OutputError, match="task settings or imagery"):
         Export(read_config(config, {"SIMULATOR.TURN_ANGLE": 30}), folder, resume=True).run()
     assert read_tree(folder) == before and export_settings(folder) == {}
 

@@ -12,7 +12,7 @@ from satnav_gym.actions import ACTION_NAMES
 from satnav_gym.chat import Conversation, load_chat
 from satnav_gym.compat import Env
 from satnav_gym.config import read_config
-from satnav_gym.errors import ConfigError, EpisodeError, OutputError
+from satnav_gym.errors import ConfigError, EpisodeError, OutputError, SceneError
 from satnav_gym.evaluation import EvaluationConfig, Evaluator, OpenAIPolicy, PolicyStep
 from satnav_gym.trajectories import ChatRows, Export, ExportedTrajectories, RenderedTrajectories
 from tests.support.pictures import psnr
@@ -209,8 +209,17 @@ def test_a_run_that_cannot_be_replayed_is_refused(world, config, episodes, wande
         replay(None)
     with pytest.raises(EpisodeError, match="lacks the episode test::town::e2"):
         replay(world.config(episodes[:2]))
+    records = (path := world.folder / "run/rank_00000/episodes.jsonl").read_text()
+    for kept in (records.splitlines(keepends=True)[0], records):  # unfinished, and whole
+        path.write_text(kept)
+        with pytest.raises(EpisodeError, match="other episodes, instructions"):
+            replay(world.config([each | {"instruction": "Go."} for each in episodes[:3]]))
+    with pytest.raises(SceneError, match="other imagery than"):
+        replay({"DATASET": world.config(episodes)["DATASET"] | {"SCENES_DIR": world.folder / "town.tif"}})
+    path.write_text(records.replace("TURN_LEFT", "TURN_RIGHT").replace("MOVE_FORWARD", "TURN_LEFT"))
     with pytest.raises(OutputError, match="from where the run ended"):
-        replay(world.config([each | {"start_rotation": each["start_rotation"] + 90} for each in episodes]))
+        replay(world.config(episodes))
+    path.write_text(records)
     replay(world.config(episodes))
     with pytest.raises(ConfigError, match=r"next 8 actions at each state, but chat.max_actions is 9"):
         ChatRows(read_config(config, {"SIMULATOR.TURN_ANGLE": 30}), {"max_actions": 9}, dagger=world.folder / "data")
