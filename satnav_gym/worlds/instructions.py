@@ -85,6 +85,10 @@ TEMPLATES: Templates = {
         "Fly along the {way} until you reach the {nth} {place}.",
         "Stay above the {way} as far as the {nth} {place}.",
     ),
+    "follow_to_crossroads": (
+        "Follow the {way} to the {nth} junction, a crossroads.",
+        "Fly along the {way} until you reach the {nth} junction, which is a crossroads.",
+    ),
     "follow_past": (
         "Follow the {way} past {count} {place}{s}.",
         "Stay with the {way}, going straight on through {count} {place}{s}.",

@@ -27,6 +27,9 @@ START_AREAS: dict[str, Callable[[FeatureMap, Limits, Random], Iterator[StartArea
     DIRECTIONS: directions.start_areas,
 }
 GROUP_SIZE = 3
+# On a real map, starts with several goals may all lie in one corner. After this many groups from each area that has
+# them, the other areas take their turns too.
+FIRST_GROUPS = 2
 # After this many starts with one goal, and none with more, a family is assumed to have no start with more.
 MAX_SINGLE_GOAL_STARTS = 1000
 
@@ -68,17 +71,27 @@ class EpisodePool:
         return round_robin(chain(_popped(self._measured_areas), measured))
 
     def _family_groups(self, family: str, measured: list[Iterator[Group]]) -> Iterator[Group]:
-        """One family's groups. A start with one goal can be learnt without its instruction, so those come last."""
-        postponed = list[Group]()
+        """One family's groups. A start with one goal can be learnt without its instruction, so those come late."""
+        postponed, unfinished = list[Group](), list[Iterator[Group]]()
+
+        def first_groups(area: StartArea) -> Iterator[Group]:
+            groups = self._shared_starts(family, area, postponed, measured)
+            for count, group in enumerate(groups, start=1):
+                yield group
+                if self._limits.is_real_map and count == FIRST_GROUPS:
+                    unfinished.append(groups)
+                    return
 
         def claimed(area: _Unclaimed) -> Iterator[Group]:
             measured.append(area.measured)
             return iter(area.single_goal)
 
-        areas = self._start_areas[family]
-        yield from round_robin(self._shared_starts(family, area, postponed, measured) for area in areas)
+        yield from round_robin(map(first_groups, self._start_areas[family]))
+        single_goal_areas = map(claimed, _popped(self._single_goal_areas[family]))
+        if self._limits.is_real_map:
+            yield from round_robin(chain(single_goal_areas, unfinished))
         yield from postponed
-        yield from round_robin(map(claimed, _popped(self._single_goal_areas[family])))
+        yield from round_robin(single_goal_areas)
 
     def _shared_starts(
         self, family: str, area: StartArea, postponed: list[Group], measured: list[Iterator[Group]]

@@ -107,13 +107,10 @@ def test_episodes_share_starts_and_differ_in_goal_and_words(mode, datasets):
         for episode in split:
             by_start[start_of(episode)].append(episode)
         # The last group may be cut short by the split's size.
-        spent = set()
         for group in list(by_start.values())[:-1]:
-            # The small map runs out of Boundary starts with several goals, and only then uses those with one.
+            # The small map has few Boundary areas with several goals, and so uses those with one too.
             if len(group) == 1 and (mode, group[0]["trajectory_type"]) == ("map", "Boundary"):
-                spent.add("Boundary")
                 continue
-            assert group[0]["trajectory_type"] not in spent
             goals = [episode["goals"][0]["position"][:2] for episode in group]
             radius_m = 30 if group[0]["trajectory_type"] == "LandmarkSet" else 10
             assert max((SPHERE.inv(*a, *b)[2] for a, b in combinations(goals, 2)), default=0) > 2 * radius_m - 1

@@ -62,7 +62,8 @@ class RoadCues:
                 return Cue("follow_to_end" if len(leg) == 1 else "straight_to_end", {"way": way})
             if not self._can_be_counted(leg, from_m) or self._has_rival_turn(leg[-1], side):
                 return None
-        return Cue("follow_to", {"way": way, "place": places[-1], "nth": places.count(places[-1])})
+        kind = "follow_to_crossroads" if self.place(leg) == "crossroads" else "follow_to"
+        return Cue(kind, {"way": way, "place": places[-1], "nth": places.count(places[-1])})
 
     def follow(self, leg: Leg) -> Cue:
         """The cue for a leg that ends part of the way along its last link."""
@@ -138,7 +139,7 @@ class RoadCues:
         return [(m, "left" if left else "right") for m, left in zip(along_m.tolist(), is_left, strict=True)]
 
     def _find_shape(self, link: Link) -> str:
-        """ "T-shaped junction" if the road ends at a link's end, "crossroads", or "" for anything else."""
+        """What a link ends at: a "T-shaped junction" where the road ends, a "crossroads", or else "" for no word."""
         if self._network.place(link) != "junction":
             return ""
         angles_deg = sorted(a for other in self._network.exits(link) if abs(a := link.turn_deg(other)) < 160)
