@@ -81,7 +81,7 @@ def write_task(folder: Path, settings: dict[str, Any], scenes_dir: Path | None) 
         "DATA_PATH": f"${{satnav.here:{EPISODES}}}/{{split}}.json",
         "SCENES_DIR": as_literal(str(scenes_dir)) if scenes_dir else f"${{satnav.here:{SCENES}}}",
     }
-    tree = {"DATASET": {}} | settings
+    tree: dict[str, Any] = {"DATASET": {}} | settings
     tree["DATASET"] = dataset | tree["DATASET"]
     text = yaml.safe_dump(tree, sort_keys=False, allow_unicode=True, width=10_000)
     with replacing(folder / TASK) as path:

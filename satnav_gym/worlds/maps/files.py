@@ -60,9 +60,9 @@ def read_features(path: Path, plane: LocalPlane, report: MapReport) -> list[Feat
             if not np.isfinite(box).all():
                 continue  # the layer's CRS does not reach the scene
             columns = [name for name in info["fields"] if name.lower() in COLUMNS]
-            box = box if box[0] < box[2] else None  # across the 180th meridian
+            bbox = box if box[0] < box[2] else None  # across the 180th meridian
             meta, _, wkb, values = pyogrio.raw.read(
-                path, layer=layer, columns=columns, bbox=box, force_2d=True, **options
+                path, layer=layer, columns=columns, bbox=bbox, force_2d=True, **options
             )
             shapes = shapely.from_wkb(wkb, on_invalid="fix")
             shapes = shapely.transform(shapes, to_mercator.transform, interleaved=False)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import shapely
 from shapely import LineString, Point, Polygon
@@ -29,7 +30,8 @@ def read_map(files: Sequence[Path], name: str, plane: LocalPlane, use_names: boo
     for path in empty:
         report.leave_out("with no feature on the scene", f"{path.name}, where {why_apart(path, plane)}")
 
-    lines, shapes = defaultdict(list), defaultdict(list)
+    lines: dict[tuple[Any, ...], list[LineString]] = defaultdict(list)  # by the fields of their `Way`
+    shapes = defaultdict(list)
     for tags, shape in features:
         label = proper_name(tags) if use_names else ""
         if kinds.is_hidden(tags):
