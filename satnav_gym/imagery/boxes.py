@@ -34,11 +34,11 @@ def average_small_boxes(pixels: np.ndarray, level: int, out: np.ndarray, top: in
             _add_shifted(sums, sums[3 << shift :], folded)
             sums, folded = folded, sums
         whole = width >> level if len(box_rows) == box else 0
-        means, half, bits = out[top + row, left:], np.uint32(box * box // 2), np.uint32(2 * level)
+        means, half, bits = out[top + row, left:], np.uint16(box * box // 2), np.uint16(2 * level)
         for column in range(np.uint64(whole)):
             at = column * np.uint64(3 * box)
-            for channel in range(np.uint64(3)):
-                means[column, channel] = (sums[at + channel] + half) >> bits
+            red, green, blue = sums[at] + half, sums[at + np.uint64(1)] + half, sums[at + np.uint64(2)] + half
+            means[column, 0], means[column, 1], means[column, 2] = red >> bits, green >> bits, blue >> bits
         for column in range(whole, columns):
             count = len(box_rows) * min(box, width - column * box)
             for channel in range(3):
@@ -70,11 +70,18 @@ def average_large_boxes(sums: np.ndarray, height: int, width: int, level: int) -
 @compiled_no_alloc
 def _sum_rows(rows: np.ndarray, sums: np.ndarray) -> None:
     """Elements of `sums` past the end of a row become zero."""
-    sums[:] = 0
-    for index in range(len(rows)):
-        row = rows[index]
-        for at in range(len(row)):
-            sums[at] += row[at]
+    length = rows.shape[1]
+    sums[length:] = 0
+    if len(rows) % 2:
+        for at in range(length):
+            sums[at] = rows[0, at]
+    else:
+        for at in range(length):
+            sums[at] = rows[0, at] + rows[1, at]
+    for index in range(2 - len(rows) % 2, len(rows), 2):
+        upper, lower = rows[index], rows[index + 1]
+        for at in range(length):
+            sums[at] += upper[at] + lower[at]
 
 
 @compiled_no_alloc
