@@ -13,6 +13,7 @@ from satnav_gym.imagery.window import Window
 from satnav_gym.render.blocks import waiting_blocks, wanted_pieces
 from satnav_gym.render.camera import Camera
 from satnav_gym.render.corridor import Corridor, corridor_of, covering_windows, widened
+from satnav_gym.render.kernel import BLOCK_PX
 
 # What is read early must stay in the pool until it is used, so the pool must hold this many frames for each agent.
 _FRAMES_OF_ROOM = 2
@@ -28,7 +29,7 @@ class TileLoader:
     def __init__(self, camera: Camera, num_agents: int, threads: Threads) -> None:
         self.routes: list[np.ndarray | None] = [None] * num_agents
         self._requested_routes = self.routes.copy()
-        self._camera, self._threads, self._read_ahead = camera, threads, ReadAhead(2 * num_agents)
+        self._camera, self._threads, self._read_ahead = camera, threads, ReadAhead(2 * num_agents + 2)
         self._index_of = np.empty(0, np.int32)
         # A frame spans at most two of its level's pixels for each of its own, and typically 1.5.
         tiles_per_frame = (1.5 * camera.width / tiles.CORE_WIDTH + 1) * (1.5 * camera.height / tiles.CORE_HEIGHT + 1)
@@ -90,7 +91,13 @@ class TileLoader:
             self._read_ahead.add(partial(mapped.request, [index for index in indices if 0 <= index < count]))
         elif level.scene.raster.is_read_by_row:
             side = min(1 << tiles.piece_shift(level.number), tiles.CORE_HEIGHT)
-            windows = covering_windows(corridor, side) << level.number
+            # Reads are rounded to pieces, and may take in a block's width beyond the footprint.
+            windows = covering_windows(corridor._replace(radius=corridor.radius + BLOCK_PX), side)
+            windows[:, 0] -= (windows[:, 0] + tiles.APRON_PX) % side
+            windows[:, 2] += -(windows[:, 2] + tiles.APRON_PX) % side
+            if not level.number:  # whole tiles are read
+                windows += [-tiles.TILE_WIDTH // 2, 0, tiles.TILE_WIDTH // 2, tiles.APRON_PX]
+            windows <<= level.number
             if len(windows) and corridor.centres[0, 1] > corridor.centres[-1, 1]:  # those needed first come first
                 windows = windows[::-1]
             self._read_ahead.add(partial(level.scene.raster.request, [Window(*each) for each in windows.tolist()]))

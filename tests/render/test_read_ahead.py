@@ -1,6 +1,8 @@
 """Reading along the route, and reading the next episode. Both must save reads, and neither may change a frame."""
 
 import os
+import queue
+import threading
 
 import numpy as np
 import pytest
@@ -107,11 +109,12 @@ def test_reading_ahead_changes_no_draw_of_episodes(make_vec, monkeypatch):
 
 
 def test_requests_run_in_the_background_and_one_that_fails_stops_no_other():
-    ahead, done = read_ahead.ReadAhead(2), []
+    ahead, done = read_ahead.ReadAhead(2), queue.SimpleQueue()
     ahead.add(lambda: os.stat(""))  # noqa: PTH116
-    ahead.add(lambda: done.append(1))
-    ahead._thread.join()
-    assert done == [1]
+    ahead.add(lambda: done.put(threading.current_thread()))
+    thread = done.get(timeout=60)
+    ahead.close()
+    assert thread is not threading.current_thread() and not thread.is_alive()
 
 
 def test_reading_ahead_starts_with_reads_from_disk_and_ends_soon_after_them(monkeypatch):
