@@ -109,11 +109,15 @@ def time_prepared(report, name, dataset, size, warm_s):
 
 
 def time_unprepared(report, dataset, size, released):
-    """The two releases take turns, so that both meet the same noise."""
+    """The two releases take turns, so that both meet the same noise.
+
+    Each run is timed the second time, when the system surely has its rows in memory. The run between
+    has emptied the pool.
+    """
     options, times = dataset.options(size, False), {ROOT: [], released: []}
     for tree in (ROOT, released) * 2:
         into_memory(dataset.scene_files)
-        times[tree] += roam(options, [(0, 50), (1, 200)], tree)[1:]
+        times[tree] += roam(options, [(0, 150), (1, 150)] * 2, tree)[2:]
     floor = 2 if size == 84 else None
     report.ratio(f"{size} px, not prepared", min(times[ROOT]), "released", min(times[released]), floor)
 

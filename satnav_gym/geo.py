@@ -11,19 +11,21 @@ from satnav_gym._runtime.compiling import compiled, compiled_no_alloc
 
 MERCATOR_RADIUS_M = 6_378_137.0
 # Moves use the Mercator radius and distances use this one, so a 10 m step measures 9.9888 m.
-# Published scores rest on that.
+# The original SatNav does the same, and published scores depend on it.
 EARTH_RADIUS_M = 6_371_000.0
 MAX_LATITUDE_DEG = 85.06
 
 
 @compiled
 def to_mercator(lon: float, lat: float) -> tuple[float, float]:
+    """A point's x and y in Web Mercator (EPSG:3857), in Mercator metres."""
     x_merc = MERCATOR_RADIUS_M * math.radians(lon)
     return x_merc, MERCATOR_RADIUS_M * math.asinh(math.tan(math.radians(lat)))
 
 
 @compiled
 def to_lon_lat(x_merc: float, y_merc: float) -> tuple[float, float]:
+    """The inverse of `to_mercator`."""
     lat = math.degrees(math.atan(math.sinh(y_merc / MERCATOR_RADIUS_M)))
     return math.degrees(x_merc / MERCATOR_RADIUS_M), lat
 

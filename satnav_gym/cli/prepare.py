@@ -30,7 +30,7 @@ def run(job: Job) -> None:
         height, width = (size, size) if isinstance(size, int) else size
         config = read_config(config, {"SIMULATOR.RGB_SENSOR.HEIGHT": height, "SIMULATOR.RGB_SENSOR.WIDTH": width})
     plan = preparation.make_plan(config, not job.was_given("DATASET.SPLIT"), options.full_resolution)
-    if not plan.scenes and not plan.errors:
+    if plan.missing and not (plan.scenes or plan.read_in_place or plan.errors):
         raise MissingFileError(_first_of(plan.missing))
     if plan.missing:
         warnings.warn(f"left out: {_first_of(plan.missing)}", stacklevel=1)

@@ -1,4 +1,4 @@
-"""How far a point lies from a no-data collar, or from the outline of a raster that is askew on the Mercator plane.
+"""How far a point is from a gap in the imagery: no-data pixels, or the edge of a raster that is not north-up.
 
 The scene is probed on a fixed grid of cells, a chunk at a time and only where agents go.
 """
@@ -16,7 +16,7 @@ _CELL_MERC, _MIN_CELL_PX = 2.5, 0.25
 _CHUNK_CELLS = 128
 # The true edge lies somewhere between the probes.
 _SAFETY_CELLS = 2
-# A gap that holds no square this wide is a stray dark patch, and does not block.
+# A gap with no room for a square this wide is only a dark patch in the picture, and does not block an agent.
 _GAP_MERC, _MIN_GAP_PX = 20.0, 5
 
 Gaps = dict[tuple[int, int], np.ndarray | None]

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class Grid(NamedTuple):
+    """Its top-left corner and pixel size in Mercator metres, and its size in pixels."""
+
     west_merc: float
     north_merc: float
     pixel_width_merc: float

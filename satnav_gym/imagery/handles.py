@@ -56,14 +56,13 @@ class Handles:
         Raises:
             SceneError: GDAL failed, or a decoder warned of damaged data. The message names the file.
         """
-        global _borrowed
-        with lock:
-            _borrowed += 1
-            handle = next((idle for idle in reversed(self._idle) if idle.owner is owner), None)
-            if handle:
-                self._idle.remove(handle)
-        is_reusable = False
-        try:
+        handle, is_reusable, loan = None, False, object()
+        try:  # from before the loan is noted, since one that Ctrl-C left unreturned would block every later fork
+            with lock:
+                _loans.add(loan)
+                if found := next((idle for idle in reversed(self._idle) if idle.owner is owner), None):
+                    self._idle.remove(found)
+                    handle = found
             handle = handle or _open(owner, path)
             if window is None:
                 with rasterio.Env():  # outside one, GDAL prints its warnings
@@ -79,13 +78,13 @@ class Handles:
             raise SceneError(f"{path}: cannot be read; is it truncated or corrupt? GDAL says: {cause}") from None
         finally:
             with lock:
+                _loans.discard(loan)
+                lock.notify_all()
                 if handle and is_reusable:
                     self._idle.append(handle)
                     self._trim()
                 elif handle:  # GDAL has kept the damaged block, and would not warn of it again
                     handle.dataset.close()
-                _borrowed -= 1
-                lock.notify_all()
 
     def close_idle(self) -> None:
         while self._idle:
@@ -108,7 +107,7 @@ def _open(owner: object, path: Path) -> Handle:
     return Handle(owner, dataset, (height, width), height * width * pixel_bytes)
 
 
-_borrowed = 0
+_loans: set[object] = set()
 _live: weakref.WeakSet[Handles] = weakref.WeakSet()
 
 
@@ -123,7 +122,7 @@ def shared_handles() -> Handles:
 def _before_fork() -> None:
     """A child would share each open file's offset with us, and any lock that a reading thread holds."""
     lock.acquire()
-    lock.wait_for(lambda: not _borrowed)
+    lock.wait_for(lambda: not _loans)
     for handles in _live:
         handles.close_idle()
 

@@ -15,11 +15,12 @@ BACKGROUND = (46, 50, 56)
 
 
 def blank_overview(grid: Grid) -> np.ndarray:
+    """A plain background, uint8 (height, width, 3), for a simulator that has no overview."""
     return np.array(Image.new("RGB", (grid.width, grid.height), BACKGROUND))
 
 
 def draw_overview(scene: Scene, grid: Grid) -> np.ndarray:
-    """The scene resampled onto `grid`, which may overhang it."""
+    """The scene resampled onto `grid`, as uint8 (height, width, 3). Parts outside the scene are `BACKGROUND`."""
     west, south, east, north = scene.placement.bounds_merc
     x_merc = min(max((grid.west_merc + grid.east_merc) / 2, west), east)
     y_merc = min(max((grid.south_merc + grid.north_merc) / 2, south), north)

@@ -53,21 +53,24 @@ class Scene:
     def read(self, level: int, window: Window, out: np.ndarray) -> None:
         """Fill `out`, uint8 (rows, columns, 3), with a window of one level. Edge pixels repeat past the raster."""
         inside = window.clamped(level_side(self.raster.width, level), level_side(self.raster.height, level))
+        if inside == window:
+            self._read_inside(level, window, out)
+            return
         # Where that part goes. For a window wholly outside, it is the nearest row or column.
         height, width = inside.shape
         top = min(max(inside.top - window.top, 0), len(out) - height)
         left = min(max(inside.left - window.left, 0), out.shape[1] - width)
         rows = out[top : top + height]
-        if level:
-            self._read_boxes(level, inside, rows[:, left : left + width])
-        else:
-            self.raster.read_rgb(inside, rows[:, left : left + width])
-        if inside != window:
-            rows[:, :left], rows[:, left + width :] = rows[:, left, None], rows[:, left + width - 1, None]
-            out[:top], out[top + height :] = rows[0], rows[-1]
+        self._read_inside(level, inside, rows[:, left : left + width])
+        rows[:, :left], rows[:, left + width :] = rows[:, left, None], rows[:, left + width - 1, None]
+        out[:top], out[top + height :] = rows[0], rows[-1]
 
-    def _read_boxes(self, level: int, window: Window, out: np.ndarray) -> None:
-        source = Window(*(edge << level for edge in window)).clamped(self.raster.width, self.raster.height)
+    def _read_inside(self, level: int, window: Window, out: np.ndarray) -> None:
+        if not level:
+            self.raster.read_rgb(window, out)
+            return
+        right, bottom = min(window.right << level, self.raster.width), min(window.bottom << level, self.raster.height)
+        source = Window(window.left << level, window.top << level, right, bottom)
         is_small = level <= boxes.MAX_SMALL_LEVEL
         if is_small and self.raster.try_read_small_boxes(source, level, out):
             return

@@ -86,9 +86,12 @@ class Strips:
 
     def _with_file(self, read: Callable[..., bool], offsets: np.ndarray, row_bytes: int, *arguments: object) -> None:
         try:
-            with self._path.open("rb", buffering=0) as file:
-                _request_if_on_disk(file.fileno(), offsets, row_bytes)
-                is_read = read(file.fileno(), offsets, row_bytes, *arguments)
+            descriptor = os.open(self._path, os.O_RDONLY)  # a file object would add a system call to each read
+            try:
+                _request_if_on_disk(descriptor, offsets, row_bytes)
+                is_read = read(descriptor, offsets, row_bytes, *arguments)
+            finally:
+                os.close(descriptor)
         except OSError as error:
             raise SceneError(f"{self._path}: cannot be read: {error.strerror}") from None
         if not is_read:

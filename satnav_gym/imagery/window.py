@@ -20,7 +20,7 @@ class Window(NamedTuple):
 
     @property
     def ranges(self) -> tuple[tuple[int, int], tuple[int, int]]:
-        """The form that rasterio takes."""
+        """The window in the form that rasterio takes."""
         return (self.top, self.bottom), (self.left, self.right)
 
     def clamped(self, width: int, height: int) -> "Window":

@@ -1,6 +1,6 @@
 """Cutting a frame into blocks, each with a source small enough to lie whole in one tile.
 
-These are the bounds on which the kernel relies.
+The kernel checks no address, so every bound that it relies on is checked here.
 """
 
 import math

@@ -43,7 +43,7 @@ class Plan:
     """What a dataset needs for one camera.
 
     Attributes:
-        scenes: The scenes that could be opened.
+        scenes: The scenes that have levels or gaps to prepare.
         levels: The levels that the camera uses, and that are worth preparing.
         read_in_place: How many uncompressed scenes are used at full resolution, which is left out of `levels`.
         missing: A message for each scene that has no file.
@@ -104,7 +104,8 @@ def make_plan(config: Config, all_splits: bool = True, full_resolution: bool | N
         if 0 in levels and not wants_level_0:
             levels.remove(0)
             plan.read_in_place += 1
-        plan.scenes.append(prepared)
+        if levels or prepared.scene.coverage:
+            plan.scenes.append(prepared)
         plan.levels += [PlannedLevel(prepared, level) for level in sorted(levels)]
     return plan
 

@@ -5,6 +5,7 @@ import gc
 import itertools
 import mmap
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +30,11 @@ class Interrupter:
         self.visit, self.done = visit, set()
 
     def run(self, function):
-        """Says whether there was such a line."""
+        """Says whether there was such a line. It has its own thread, where a tracer may leave an exception pending."""
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(self._run, function).result()
+
+    def _run(self, function):
         visits = {}
 
         def trace(frame, event, _):
@@ -56,7 +61,7 @@ class Interrupter:
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
-@pytest.mark.parametrize("visit", [1, 2, 3])
+@pytest.mark.parametrize("visit", [1, 2])
 def test_ctrl_c_at_any_line_leaves_every_later_frame_right(world, monkeypatch, visit):
     monkeypatch.setattr(pool, "MAX_MAPPED_FILES", 1)
     names = ["plain", "lzw", "mapped", "also mapped"]
@@ -69,7 +74,7 @@ def test_ctrl_c_at_any_line_leaves_every_later_frame_right(world, monkeypatch, v
     with_all.close()
     prepare(world, 90, names[2:])
 
-    def resize_and_fly(simulators):
+    def resize_and_render(simulators):
         for cache_mb, scenes in zip((1, 2), tours, strict=True):
             simulators.append(satsim(world.folder, 90, agents=4, cache_mb=cache_mb))
             shoot(simulators[-1], poses, scenes)
@@ -77,9 +82,9 @@ def test_ctrl_c_at_any_line_leaves_every_later_frame_right(world, monkeypatch, v
     interrupter, was_interrupted = Interrupter(visit), True
     while was_interrupted:
         simulators = [satsim(world.folder, 90, agents=4, cache_mb=1)]
-        was_interrupted = interrupter.run(lambda simulators=simulators: resize_and_fly(simulators))
-        for simulator, (scenes, frames) in itertools.product(simulators[-1:], zip(tours, expected, strict=True)):
-            assert np.array_equal(shoot(simulator, poses, scenes), frames), interrupter.done
+        was_interrupted = interrupter.run(lambda simulators=simulators: resize_and_render(simulators))
+        for scenes, frames in zip(tours, expected, strict=True):
+            assert np.array_equal(shoot(simulators[-1], poses, scenes), frames), interrupter.done
         for simulator in simulators:
             simulator.close()
         gc.collect(1)

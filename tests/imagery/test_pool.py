@@ -77,7 +77,7 @@ def in_child(simulator, folder, poses, queue):
 
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded.*:DeprecationWarning")
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", ["fork", pytest.param("spawn", marks=pytest.mark.slow)])
 def test_workers_render_the_same_bytes_in_a_smaller_pool(world, closing, method):
     world.scene(side_m=600, pixel_m=0.5, crs="EPSG:32633", compress="lzw")
     poses, context = scattered_poses(world), multiprocessing.get_context(method)

@@ -1,14 +1,9 @@
-"""`satnav-gym prepare`, and what envs do with its files."""
+"""Prepared files, and what envs do with them."""
 
 import errno
 import gc
-import logging
 import os
-import shlex
 import shutil
-import signal
-import subprocess
-import sys
 import threading
 import time
 from pathlib import Path
@@ -24,23 +19,16 @@ from hypothesis import strategies as st
 from satnav_gym.episodes.scene_files import SceneFolder
 from satnav_gym.imagery import pool, prepared, preparing
 from satnav_gym.imagery.identity import scene_digest
-from satnav_gym.imagery.raster import Raster
 from satnav_gym.imagery.tiles import TILE_BYTES
-from satnav_gym.render import hint, renderer
 from satnav_gym.sim import preparation
 from tests.support.pictures import satsim, shoot, write_mosaic
-from tests.support.preparing import SIZE, prepare
+from tests.support.preparing import SIZE, files, prepare, record_reads
 from tests.support.world import noise, write_raster
 
 
 @pytest.fixture(autouse=True)
-def fresh_messages(monkeypatch):
+def no_earlier_warnings(monkeypatch):
     monkeypatch.setattr(prepared, "_reported", set())
-    monkeypatch.setattr(renderer, "hint", hint.PrepareHint())
-
-
-def files(world):
-    return sorted((world.folder / ".prepared").glob("*.tiles*"))
 
 
 def tour(world, reach_m=320):
@@ -63,16 +51,7 @@ def unprepared_frames(world, *args, **kwargs):
 
 @pytest.fixture
 def reads(monkeypatch):
-    """The name of each method by which a scene's pixels or mask have been read."""
-    calls = []
-    for name in ("read_rgb", "try_read_small_boxes", "has_data_at"):
-
-        def counting(*args, name=name, method=getattr(Raster, name)):  # noqa: B008
-            calls.append(name)
-            return method(*args)
-
-        monkeypatch.setattr(Raster, name, counting)
-    return calls
+    return record_reads(monkeypatch)
 
 
 @pytest.fixture
@@ -349,83 +328,3 @@ def test_a_second_run_waits_for_the_first(world, town, capsys):
     has_lock.wait()
     prepare(world)
     assert order == ["first"]
-
-
-def command(world, *more):
-    return "prepare", f"DATASET.DATA_PATH='{world.folder}/{{split}}.json'", f"DATASET.SCENES_DIR={world.folder}", *more
-
-
-@pytest.fixture
-def two_splits(world):
-    for split, scene in (("train", "a"), ("val_seen", "b")):
-        world.scene(scene, side_m=200, pixel_m=0.5)
-        world.dataset([world.episode(scene_id=scene)], f"{split}.json")
-
-
-def test_the_command_covers_every_split_and_says_what_it_needs(world, two_splits, cli):
-    assert "2 to write need 1 MB" in cli(*command(world, "image_size=48", "dry_run=true"))
-    assert not (world.folder / ".prepared").exists()
-    cli(*command(world, "image_size=48", "DATASET.SPLIT=val_seen"))
-    assert [path.name[0] for path in files(world)] == ["b"]
-    assert "1 file(s) are up to date. 1 to write" in cli(*command(world, "image_size=[30,48]", "workers=2"))
-    assert [path.name[0] for path in files(world)] == ["a", "b"]
-
-
-def test_a_scene_that_cannot_be_read_fails_the_command_and_stops_no_other(world, two_splits, cli):
-    (world.folder / "a.tif").write_bytes(b"not a picture")
-    with pytest.raises(SystemExit, match=r"a\.tif"):
-        cli(*command(world, "image_size=48"))
-    assert [path.name[0] for path in files(world)] == ["b"]
-
-
-@pytest.mark.parametrize(("argument", "message"), [("image_size=0", "cannot be 0"), ("workers=1", "DATA_PATH")])
-def test_mistakes_are_named(cli, argument, message):
-    with pytest.raises(SystemExit, match=message):
-        cli("prepare", argument)
-
-
-@pytest.mark.slow
-def test_a_killed_run_leaves_no_half_file_and_the_next_carries_on(world, two_splits, cli):
-    kill_in_b = (
-        "import os; from satnav_gym.imagery.scene import Scene; read = Scene.read; "
-        "Scene.read = lambda self, *a: os.kill(os.getpid(), 9) if self.source.path.stem == 'b' else read(self, *a); "
-        "from satnav_gym.cli import main; main()"
-    )
-    killed = subprocess.run([sys.executable, "-c", kill_in_b, *command(world, "image_size=48")], capture_output=True)
-    assert killed.returncode == -signal.SIGKILL
-    assert [path.suffix for path in files(world)] == [".tiles", ".partial"]
-    assert "1 file(s) are up to date" in cli(*command(world, "image_size=48"))
-    assert [path.suffix for path in files(world)] == [".tiles", ".tiles"]
-
-
-def test_a_slow_env_gives_once_a_command_that_works(world, make, cli, reads, caplog, monkeypatch):
-    monkeypatch.setattr(hint, "MIN_READING_S", 0)
-    world.folder /= "it's my (own) folder"
-    world.folder.mkdir()
-    world.scene(side_m=800, pixel_m=0.5, compress="lzw")
-    config = {
-        "SIMULATOR": {"CACHE_MB": 1, "RGB_SENSOR": {"HFOV": 60}},
-        "ENVIRONMENT": {"START": {"ALTITUDE_JITTER": 20}},
-        "DATASET": {"SCENES": {"town": {"BANDS": [3, 2, 1]}}},
-    }
-
-    def run():
-        with make(config=config, image_size=(20, 30), **world.dataset([world.episode()])) as env:
-            for seed in range(12):
-                env.reset(seed=seed)
-
-    run()
-    (record,) = caplog.records
-    assert record.levelno == logging.WARNING
-    program, *arguments = shlex.split(record.message.partition("run: ")[2])
-    assert program == "satnav-gym" and "Done" in cli(*arguments)
-    reads.clear()
-    run()
-    assert not reads
-
-
-def test_there_is_no_hint_where_prepare_would_write_nothing(world, make, caplog, monkeypatch):
-    monkeypatch.setattr(hint, "MIN_READING_S", 0)
-    world.scene(side_m=800, pixel_m=0.5)
-    make(image_size=150, **world.dataset([world.episode()])).reset()
-    assert not caplog.records

@@ -50,6 +50,7 @@ def test_the_vector_kernel_equals_a_plain_loop(xs, ys, row, shift_x, shift_y):
     assert (out[BLOCK_PX:] == 7).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("features", [[], ["avx2"], ["avx2", "avx512bw"], ["avx2", "avx512vbmi"]], ids=str)
 def test_other_processors_give_the_same_bytes(features):
     if not all(map(llvmlite.binding.get_host_cpu_features().get, features)):
