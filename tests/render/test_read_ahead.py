@@ -78,7 +78,8 @@ def test_the_rows_that_an_episode_reads_have_been_requested_before_it_starts(wor
     # From 100 m east and 60 m south of the middle, to 250 m east and 60 m north, with 50 m on every side.
     for column, row in np.linspace((1900, 840), (2500, 360), 20).astype(int):
         assert is_requested[row - 200 : row + 200, column - 200 : column + 200].all()
-    assert not is_requested[:, 1000:1400].any()
+    # A request reaches past a route by at most half a diagonal (283 px), a block (64 px) and a piece (256 px).
+    assert not is_requested[:, 540 + 603 : 1900 - 603].any()
 
 
 def test_the_next_episodes_prepared_tiles_are_requested(world, town, make, on_disk, monkeypatch):
