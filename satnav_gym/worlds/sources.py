@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import chain, islice
 from pathlib import Path
 from random import Random
@@ -30,6 +31,7 @@ from satnav_gym.worlds.town.painting import paint
 
 TOWN_SIDE_PX = 3072
 TRIAL_GROUPS, ENOUGH_GOALS = 30, 4  # for judging a region
+SEEN_VARIETY = 0.6
 
 
 @dataclass
@@ -95,14 +97,18 @@ class Sources:
                     "that show in the imagery. " + ". ".join(report.lines())
                 )
             self.notes += [f"The map of scene {name}:", *(f"  {line}" for line in report.lines())]
-        return feature_map, replace(limits, shows_blank=BlankGround(picture, structures).shows_from)
+        blank = BlankGround(picture, structures, limits.half_extent_m)
+        picture.tile.cache_clear()  # a dataset may have many scenes
+        return feature_map, replace(limits, shows_blank=blank.shows_from)
 
     def _add_regions(self, feature_map: FeatureMap, limits: Limits, held_out: HeldOut) -> None:
-        regions, best = None, 0
+        regions, best, whole = None, 0, cache(lambda: self._variety(feature_map, limits, None))
         for division in divisions(held_out, feature_map, limits):
-            variety = min(self._variety(feature_map, limits, part) for part in (division.unseen, division.seen))
-            if variety > best:
-                regions, best = division, variety
+            seen, unseen = (self._variety(feature_map, limits, part) for part in (division.seen, division.unseen))
+            # Unless the user chose the region, training must keep most of what the scene has to offer.
+            is_fair = held_out != "auto" or seen >= max(unseen, SEEN_VARIETY * whole())
+            if is_fair and min(seen, unseen) > best:
+                regions, best = division, min(seen, unseen)
             if best >= ENOUGH_GOALS * len(self.families):
                 break
         if regions:
@@ -115,7 +121,9 @@ class Sources:
         elif held_out in ("auto", "none"):
             self.seen.append(self._pool(feature_map, limits, None, 0))
             if held_out == "auto":
-                self.notes.append("There is no val_unseen: the scene has too little room to hold a region out")
+                self.notes.append(
+                    "There is no val_unseen: no region can be held out that leaves both parts enough routes"
+                )
         else:
             raise ConfigError(
                 f"held_out={held_out} leaves no route in one of the two parts of scene {feature_map.name}, since "

@@ -187,14 +187,16 @@ def test_an_edge_that_does_not_show_is_not_followed(over):
     assert not any(((path.real > 99) & (abs(path.imag) < 80)).any() for path in paths)
 
 
-@pytest.mark.parametrize("side_road", ["mapped", "unmapped", "a drive"])
+@pytest.mark.parametrize("side_road", ["mapped", "unmapped", "unmapped and darker", "a drive"])
 def test_junctions_are_counted_only_where_the_count_is_certain(side_road, over):
     far = line([100 - 300j, 100 + 300j], highway="residential")
     near = line(
         [-50, -50 + (40j if side_road == "a drive" else 300j)],
         highway="service" if side_road == "a drive" else "primary",
     )
-    mapped = [STREET, far, *([] if side_road == "unmapped" else [near])]
+    if "darker" in side_road:
+        near["properties"]["paint"] = (90, 90, 95)
+    mapped = [STREET, far, *([] if "unmapped" in side_road else [near])]
     episodes = over(mapped, 150, shown=[STREET, far, near])
     ends = [metres([each["start_position"], each["goals"][0]["position"]]) for each in episodes]
     counts = {
@@ -229,8 +231,16 @@ def test_no_picture_shows_an_unmarked_collar(level, make, tmp_path):
         assert not (np.array(frames) == level).all(axis=-1).any()
 
 
-def test_a_scene_of_one_colour_holds_no_episode(tmp_path):
-    scene = village.write_raster(tmp_path / "grey.tif", 400, pixels=np.full((3, 64, 64), 128, np.uint8))
+def test_flat_grey_is_blank_beside_imagery_but_may_be_a_whole_test_raster(tmp_path):
+    pixels = np.full((3, 200, 200), 128, np.uint8)
+    assert generate(tmp_path / "flat", scene=village.write_raster(tmp_path / "a.tif", 700, pixels=pixels), episodes=4)
+    pixels[..., :100] = np.random.default_rng(0).integers(40, 200, (3, 200, 100))
+    generate(tmp_path / "half", scene=village.write_raster(tmp_path / "b.tif", 700, pixels=pixels), episodes=60)
+    assert max(metres(episode["reference_path"]).real.max() for episode in all_episodes(tmp_path / "half")) < 45
+
+
+def test_a_white_scene_holds_no_episode(tmp_path):
+    scene = village.write_raster(tmp_path / "white.tif", 400, pixels=np.full((3, 64, 64), 255, np.uint8))
     with pytest.raises(EpisodeError, match=r"no episode.*blank ground"):
         generate(tmp_path / "out", scene=scene)
 

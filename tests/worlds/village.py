@@ -90,7 +90,7 @@ def painted(features, side_m=1300):
 
 
 def photographed(features, side_m=1300):
-    """The same with a little grain. Without a map, flat colour would be blank ground."""
+    """The same with a little grain. Directions keep off flat colour."""
     pixels = painted(features, side_m)
     return pixels + np.random.default_rng(0).integers(0, 4, pixels.shape, np.uint8)
 

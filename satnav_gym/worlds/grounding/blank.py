@@ -13,6 +13,7 @@ from satnav_gym.worlds.grounding.picture import TILE_PX, Picture, Tile
 CELL_PX = 8
 CELLS = TILE_PX // CELL_PX
 WHITE, BLACK = 248, 7  # JPEG leaves a collar a few levels off
+SAMPLES_PER_SIDE = 4
 NARROWEST_COLLAR_CELLS = 3  # anything narrower is a bright roof or a shadow
 
 
@@ -22,10 +23,16 @@ class BlankGround:
     Args:
         picture: The imagery.
         structures: Mapped outlines, which are not a collar however white or black they are.
+        half_extent_m: How far the imagery reaches east and north of its centre.
     """
 
-    def __init__(self, picture: Picture, structures: list[shapely.Geometry]) -> None:
+    def __init__(
+        self, picture: Picture, structures: list[shapely.Geometry], half_extent_m: tuple[float, float]
+    ) -> None:
         self._picture, self._structures = picture, shapely.STRtree(structures)
+        east_m, north_m = (np.linspace(-half_m, half_m, SAMPLES_PER_SIDE) for half_m in half_extent_m)
+        # Flat ground is a gap in a photograph. A raster that is flat all over was made so on purpose, as a test.
+        self._has_detail = bool(np.ptp(picture.rgb_at(east_m + 1j * north_m[:, None]), axis=(0, 1)).any())
         self._reach_cells = math.ceil(picture.reach_m / picture.pixel_m / CELL_PX)
         self._cells, self._views = cache(self._find_cells), cache(self._find_views)
 
@@ -33,7 +40,10 @@ class BlankGround:
         """Whether a picture from a point of the path holds some collar or, if `needs_detail`, is mostly flat."""
         for tile, _, rows, columns in self._picture.by_tile(path):
             views = self._views(tile)
-            if views is not None and views[: 1 + needs_detail, rows // CELL_PX, columns // CELL_PX].any():
+            if (
+                views is not None
+                and views[: 1 + (needs_detail and self._has_detail), rows // CELL_PX, columns // CELL_PX].any()
+            ):
                 return True
         return False
 

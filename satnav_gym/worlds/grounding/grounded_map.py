@@ -35,7 +35,6 @@ def ground(mapped: FeatureMap, picture: Picture, report: MapReport) -> FeatureMa
     known = [each.outline for each in (*landmarks, *distractors)] + [way.centreline for way in mapped.ways]
     distractors += unmapped_roofs(landmarks, shapely.STRtree(known), picture)
     landmarks, distractors = with_neighbours(landmarks, distractors, picture.reach_m)
-    picture.tile.cache_clear()  # a dataset may have many scenes
     return replace(
         mapped,
         ways=ways,

@@ -47,8 +47,8 @@ def visible_ways(
             doubtful.append(line.at([min(OPENING_M, line.length_m), max(line.length_m - OPENING_M, 0)]))
 
     kept = list(_without_drives(parts))
-    roads = shapely.STRtree([way.centreline for way in kept if way.kind == "road"])
-    return tuple(kept), (*_away_from(doubtful, (roads, 0.5)), *_away_from(paved, (roads, 8), (roofs, 1)))
+    known = shapely.STRtree([way.centreline for way in kept])
+    return tuple(kept), (*_away_from(doubtful, (known, 0.5)), *_away_from(paved, (known, 8), (roofs, 1)))
 
 
 def visible_spans(
@@ -99,13 +99,21 @@ def _examine(way: Way, line: Polyline, along_m: np.ndarray, picture: Picture) ->
 
 
 def _paved_beside(lab: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """For each station and side, a point if the road's own colour runs well out to that side, and otherwise NaN."""
+    """For each station and side, a point if a side road may run out from there, and otherwise NaN."""
     surface = np.median(lab[:, _MIDDLE - 2 : _MIDDLE + 3], axis=(0, 1))
     is_alike = ndimage.maximum_filter1d(difference(lab, surface) < 14, 3, axis=0)  # the side road may slant
-    found = [
-        np.where(is_alike[:, _MIDDLE + side * np.arange(6, 28)].mean(axis=1) > 0.85, points[:, opening], np.nan)
-        for side, opening in ((-1, _MIDDLE - OPENING_M), (1, _MIDDLE + OPENING_M))
-    ]
+    found = []
+    for side in (-1, 1):
+        outward = _MIDDLE + side * np.arange(6, 28)
+        has_same_surface = is_alike[:, outward].mean(axis=1) > 0.85
+        # With another surface, it is an even band that differs from the ground before and after it.
+        strips = lab[:, outward]
+        band, stations = np.median(strips, axis=1), np.arange(len(lab))
+        verges = (strips.take(stations + step, axis=0, mode="clip") for step in (-3, 3))
+        contrast = np.minimum(*(np.median(difference(strips, verge), axis=1) for verge in verges))
+        roughness = np.median(difference(strips, band[:, None]), axis=1)
+        is_band = (contrast > np.maximum(LEAST_CONTRAST["road"], 1.5 * roughness)) & ~is_leafy(band)
+        found.append(np.where(has_same_surface | is_band, points[:, _MIDDLE + side * OPENING_M], np.nan))
     return np.column_stack(found)
 
 

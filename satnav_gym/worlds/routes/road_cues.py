@@ -58,7 +58,7 @@ class RoadCues:
         """The cue that picks out the junction at the end of a leg, from `from_m` along its first link."""
         way, places = self._way_name(leg), self._places(leg)
         if self._is_real_map:
-            if self._shape(leg[-1]) == "T-shaped junction" and not self._has_rival_turn(leg[-1], side):
+            if self._shape(leg[-1]) == "T-shaped junction" and not self._has_close_junction(leg[-1]):
                 return Cue("follow_to_end" if len(leg) == 1 else "straight_to_end", {"way": way})
             if not self._can_be_counted(leg, from_m) or self._has_rival_turn(leg[-1], side):
                 return None
@@ -120,12 +120,12 @@ class RoadCues:
             for along_m, _ in self._openings(link)
         )
 
+    def _has_close_junction(self, link: Link) -> bool:
+        return any(other.line.length_m < END_MARGIN_M for other in self._network.exits(link))
+
     def _has_rival_turn(self, link: Link, side: str | None) -> bool:
         """Whether there is another junction, or an opening on the same side, just before or after a link's end."""
-        exits = self._network.exits(link)
-        if any(other.line.length_m < END_MARGIN_M for other in exits):
-            return True
-        return any(
+        return self._has_close_junction(link) or any(
             along_m > link.line.length_m - END_MARGIN_M and side in (on, None) for along_m, on in self._openings(link)
         )
 
