@@ -77,6 +77,7 @@ def test_max_steps_may_raise_the_cap(cli, tmp_path):
     assert read_records(tmp_path / "b")[0]["steps_taken"] == 7
 
 
+@pytest.mark.slow
 def test_workers_give_the_same_results_and_export(cli, tmp_path):
     for workers in (1, 2):
         cli("evaluate", LOOKER, *SMALL, f"workers={workers}", f"output_dir=run{workers}")
@@ -119,6 +120,7 @@ def test_each_job_of_a_sweep_has_its_folder_and_its_row(cli, tmp_path):
     assert read_tree(tmp_path) == before
 
 
+@pytest.mark.slow
 def test_a_sweep_over_paths_stays_inside_its_folder_under_joblib(world):
     world.scene()
     for name in ("up", "down"):

@@ -19,6 +19,8 @@ from tests.support.runs import (
     wait_until,
 )
 
+pytestmark = pytest.mark.slow
+
 EVALUATE = ["evaluate", LOOKER, "+policy.delay_s=0.002", "DATASET.SPLIT=train", *SMALL]
 EXPORT = ["export", "limit=60", *SMALL]
 

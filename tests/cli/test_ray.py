@@ -11,6 +11,8 @@ import pytest
 
 from tests.support.runs import LOOKER, ROOT, SMALL, read_records, read_summary, read_tree
 
+pytestmark = pytest.mark.slow
+
 # Its own process namespace too, so that nothing that Ray starts can outlive the test.
 ISOLATE = [
     "unshare",
