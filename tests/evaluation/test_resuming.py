@@ -185,11 +185,12 @@ def test_a_scene_may_be_replaced_only_while_it_has_given_no_score(evaluate, worl
         evaluate(Looker(), resume=True)
 
 
-def test_a_folder_in_format_1_resumes_on_what_it_recorded(cli, tmp_path):
-    stored = ROOT / "tests/stored/results-1-random"
+@pytest.mark.parametrize("sample", ["results-1-random", "results-1-provenance"])
+def test_a_stored_folder_resumes_on_what_it_recorded(cli, tmp_path, sample):
+    stored = ROOT / "tests/stored" / sample
     cut_to(folder := shutil.copytree(stored, tmp_path / "run"), 1)
     command = ["evaluate", "limit=3", "max_steps=6", "SIMULATOR.TURN_ANGLE=30", *SMALL, "output_dir=run", "resume=true"]
-    for change, message in [("base_seed=1", "task settings"), ("ENVIRONMENT.START.HEADING_JITTER=5", "had no effect")]:
+    for change, message in [("base_seed=1", "other .*settings"), ("ENVIRONMENT.START.HEADING_JITTER=5", "START")]:
         with pytest.raises(SystemExit, match=message):
             cli(*command, change)
     cli(*command)
