@@ -158,6 +158,14 @@ def test_a_mapped_building_that_is_gone_is_not_named(over):
     assert said.count("building") == said.count("square blue building") > 0
 
 
+def test_a_small_roof_of_the_colour_of_soil_is_not_named(over):
+    sheds = {-100: (140, 90, 50), 100: village.ROOFS["blue"]}
+    features = [
+        polygon(x + 20j + 0.7 * village.SHAPES["square"], building="shed", paint=rgb) for x, rgb in sheds.items()
+    ]
+    assert named_colours(over([STREET, *features])) == {"blue"}
+
+
 def test_an_area_is_not_its_own_landmark(over):
     hall = polygon([0, 70, 70 + 30j, 30j], building="yes", paint=village.ROOFS["white"])
     episodes = over([hall, building(35 - 25j, colour="blue")], 40, families=["Boundary"])

@@ -26,6 +26,7 @@ WIDEST_PER_REACH = 1.3  # anything wider is never in one picture, and has no one
 SAMPLES_PER_SIDE = 16
 
 _COLOURED = (kinds.BUILDING, kinds.TANK, kinds.PITCH, kinds.FIELD, kinds.POOL, "helipad")
+_GROUND_COLOURS = ("brown", "beige", "green")  # a roof like soil or leaves must be larger to be noticed
 _EXPECTED_COLOURS = {
     kinds.POOL: {"blue", "turquoise", "teal"},
     kinds.CAR_PARK: set(GREYS),
@@ -56,7 +57,7 @@ def visible_landmarks(
             report.leave_out("not looking like its kind in the imagery", landmark.kind)
             continue
         landmark = _described(replace(landmark, outline=outline), *words)
-        if outline.area < SMALLEST_PX * picture.pixel_m**2:
+        if outline.area < SMALLEST_PX * picture.pixel_m**2 * (3 if landmark.colour in _GROUND_COLOURS else 1):
             report.leave_out("too small to be a landmark from this altitude", landmark.kind)
             if outline.area > SMALLEST_PX * picture.pixel_m**2 / 2:
                 distractors.append(landmark)
