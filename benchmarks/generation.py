@@ -1,6 +1,6 @@
-"""`generate`'s time for each episode as datasets grow, from the first episode to the last file.
+"""`generate`'s time for each episode as datasets grow, from the first episode to the last.
 
-Set-up does not depend on the number of episodes, and is left out. So the towns are laid out but not painted.
+Set-up and the contact sheet do not depend on the number of episodes, and are left out. So towns are not painted.
 """
 
 import tempfile
@@ -36,7 +36,7 @@ def seconds_per_episode(mode, sizes):
 def time_one(folder, size, inputs):
     done_at = []
     generate(folder, episodes=size, on_progress=lambda _: done_at.append(time.perf_counter()), **inputs)
-    return (time.perf_counter() - done_at[0]) / (size - 1)
+    return (done_at[-1] - done_at[0]) / (size - 1)
 
 
 def main(sizes=SIZES):
