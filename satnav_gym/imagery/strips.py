@@ -19,6 +19,7 @@ from satnav_gym.imagery.opening import open_tiff
 from satnav_gym.imagery.window import Window
 
 _PLAIN_COLOURS = (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.PALETTE)
+_DOUBTFUL_READS = 32
 _pread = types.ExternalFunction("pread", types.intp(types.int32, types.intp, types.intp, types.int64))
 _fadvise = types.ExternalFunction("posix_fadvise", types.int32(types.int32, types.int64, types.int64, types.int32))
 
@@ -30,6 +31,7 @@ class Strips:
         self._path, self._dtype = path, np.dtype(page.dtype).newbyteorder(page.parent.byteorder)
         planes, _, height, width, self._samples = page.shaped
         self._pixel_bytes = self._samples * self._dtype.itemsize
+        self._doubtful_reads = 0
         self.is_packed_rgb = self._samples == 3 and self._dtype == np.uint8
         strips, rows_within = np.divmod(np.arange(height), page.rowsperstrip)
         strip_offsets = np.array(page.dataoffsets, np.int64).reshape(planes, -1)
@@ -70,7 +72,7 @@ class Strips:
         with self._path.open("rb", buffering=0) as file:
             for window in windows:
                 for offsets in self._row_offsets[:, window.top : window.bottom] + window.left * self._pixel_bytes:
-                    _request_if_on_disk(file.fileno(), offsets, window.shape[1] * self._pixel_bytes)
+                    self._request_if_on_disk(file.fileno(), offsets, window.shape[1] * self._pixel_bytes)
 
     def read_small_boxes(self, window: Window, level: int, out: np.ndarray) -> None:
         """`average_small_boxes` of a window of a file that `is_packed_rgb`.
@@ -88,7 +90,7 @@ class Strips:
         try:
             descriptor = os.open(self._path, os.O_RDONLY)  # a file object would add a system call to each read
             try:
-                _request_if_on_disk(descriptor, offsets, row_bytes)
+                self._request_if_on_disk(descriptor, offsets, row_bytes)
                 is_read = read(descriptor, offsets, row_bytes, *arguments)
             finally:
                 os.close(descriptor)
@@ -97,15 +99,21 @@ class Strips:
         if not is_read:
             raise SceneError(f"{self._path}: cannot be read to its end; is it truncated?")
 
+    def _request_if_on_disk(self, descriptor: int, offsets: np.ndarray, row_bytes: int) -> None:
+        """Rows that are not in the system's cache come four times sooner if all are asked for at once.
 
-def _request_if_on_disk(descriptor: int, offsets: np.ndarray, row_bytes: int) -> None:
-    """Rows that are not in the system's cache come four times sooner if all are asked for at once."""
-    if not hasattr(os, "RWF_NOWAIT"):
-        return
-    try:
-        os.preadv(descriptor, [bytearray(row_bytes)], offsets[len(offsets) // 2], os.RWF_NOWAIT)
-    except OSError:  # the row is not cached, or the file system cannot tell
-        _advise_rows(descriptor, offsets, row_bytes, os.POSIX_FADV_WILLNEED)
+        Only one row is tested. In a file that is partly cached it may pass while others are missing, so for a while
+        after a failed test every row is asked for.
+        """
+        if not hasattr(os, "RWF_NOWAIT"):
+            return
+        try:
+            os.preadv(descriptor, [bytearray(row_bytes)], offsets[len(offsets) // 2], os.RWF_NOWAIT)
+        except OSError:  # the row is not cached, or the file system cannot tell
+            self._doubtful_reads = _DOUBTFUL_READS
+        if self._doubtful_reads > 0:
+            self._doubtful_reads -= 1
+            _advise_rows(descriptor, offsets, row_bytes, os.POSIX_FADV_WILLNEED)
 
 
 @compiled_without_gil
