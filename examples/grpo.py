@@ -21,9 +21,9 @@ import torch
 import transformers
 from datasets import Dataset
 from hydra.core.config_store import ConfigStore
-from satnav_gym.baselines.vlm.loading import load_model
 from trl import GRPOConfig, GRPOTrainer
 
+from satnav_gym.baselines.vlm.loading import load_model
 from satnav_gym.chat import read_card, read_chat, write_card
 from satnav_gym.config import read_config
 from satnav_gym.envs.chat import SatNavChatEnv
