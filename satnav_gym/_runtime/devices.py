@@ -35,7 +35,7 @@ def share_of_machine(index: int, count: int, gpus_each: float | None = None) -> 
     Raises:
         ConfigError: There are too few GPUs for `gpus_each`.
     """
-    variables = {}
+    variables: dict[str, str] = {}
     threads = os.environ.get("OMP_NUM_THREADS")  # which torch, MKL and OpenBLAS all obey
     if count > 1 and threads == os.environ.get(_OWN_THREADS):  # the user has not set it
         variables |= _thread_variables(int(threads or available_cores()) // count)

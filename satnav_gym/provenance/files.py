@@ -52,7 +52,7 @@ def content_digests(key: str, value: str, output_dir: Path | None) -> dict[str, 
     if os.path.isfile(name):  # noqa: PTH113
         files = {} if _LOG_FILE.search(path.name) else {"": path}
     elif os.path.isdir(name) and (is_model or value.strip("./")):  # noqa: PTH112
-        found = itertools.islice(_walk(path, output_dir and output_dir.resolve()), MAX_FOLDER_ENTRIES)
+        found: Iterator[Path] = itertools.islice(_walk(path, output_dir and output_dir.resolve()), MAX_FOLDER_ENTRIES)
         files = {file.relative_to(path).as_posix(): file for file in found if file.is_file()}
     elif is_model and name.isprintable():  # Stable-Baselines3 and TensorFlow add the suffix themselves
         found = map(Path, sorted(glob.glob(f"{glob.escape(name)}.*")))  # noqa: PTH207

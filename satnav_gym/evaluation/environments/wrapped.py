@@ -39,7 +39,8 @@ class GymnasiumEnvironments(SeparateEnvironments):
 
     @property
     def layers(self) -> list[tuple[type, Mapping[str, Any]]]:
-        env, found = self._environments[0], []
+        env = self._environments[0]
+        found: list[tuple[type, Mapping[str, Any]]] = []
         while isinstance(env, gymnasium.Wrapper):
             if not isinstance(env, gymnasium.wrappers.OrderEnforcing | gymnasium.wrappers.PassiveEnvChecker):
                 found.append((type(env), _arguments_of(env)))
