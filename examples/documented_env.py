@@ -1,4 +1,4 @@
-"""Code written for the reference's API runs unchanged below its first two lines."""
+"""Code written for the original SatNav's API runs unchanged below its first two lines."""
 
 from satnav_gym.compat import alias_imports
 

@@ -1,5 +1,6 @@
 import importlib
 import os
+import signal
 import sys
 import warnings
 from unittest import mock
@@ -16,6 +17,7 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with Ctrl-C ignored
 compiling.NOTICE_AFTER_S = float("inf")  # or the notice would land in the output of whichever test compiles
 
 

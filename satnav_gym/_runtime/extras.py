@@ -13,11 +13,12 @@ def import_extra(module: str, extra: str) -> Any:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise MissingExtraError(
-            f"{error.name} is not installed. It comes with the {extra} extra, satnav_gym[{extra}]; {_advice(extra)}"
+            f"{error.name} is not installed. It comes with the {extra} extra, satnav_gym[{extra}]; "
+            f"{_install_command(extra)}"
         ) from None
 
 
-def _advice(extra: str) -> str:
+def _install_command(extra: str) -> str:
     """The extra's own packages: a wheel leaves no folder to install from, and an index may not have our name."""
     installed = next(iter(importlib.metadata.distributions(name="satnav_gym")), None)
     requirements = (installed and installed.requires) or []
