@@ -11,6 +11,7 @@ from satnav_gym.cli.aggregate import show_run
 from satnav_gym.cli.display import progress, say
 from satnav_gym.cli.job import BatchOptions, Job
 from satnav_gym.config import Config, read_config, schema
+from satnav_gym.config.schema import SAMPLING_KEYS
 from satnav_gym.episodes import SatNavDataset
 from satnav_gym.episodes.dataset import require_episodes
 from satnav_gym.errors import ConfigError, EvaluationError, WorkerError
@@ -18,7 +19,6 @@ from satnav_gym.evaluation import EvaluationConfig, summarise
 from satnav_gym.evaluation.configured import ConfiguredPolicy, evaluate_configured, names_its_own_gpu
 from satnav_gym.evaluation.sweeps import noting_job
 from satnav_gym.task import measure_specs
-from satnav_gym.trajectories.settings import SAMPLING_KEYS
 
 
 class Options(BatchOptions):

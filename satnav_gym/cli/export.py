@@ -10,13 +10,14 @@ from satnav_gym.chat import ChatSettings, read_chat
 from satnav_gym.cli.display import progress, say
 from satnav_gym.cli.job import BatchOptions, Job
 from satnav_gym.config import Config, read_config, schema
+from satnav_gym.config.schema import SAMPLING_KEYS
 from satnav_gym.errors import EpisodeError
 from satnav_gym.evaluation.results import read_run
 from satnav_gym.trajectories import Export, ExportResult, export_settings, layout, write_conversations
 from satnav_gym.trajectories.conversations import CONVERSATIONS
 from satnav_gym.trajectories.dagger import REPLAYED_KEYS, run_settings
 from satnav_gym.trajectories.export import DEFAULT_PLAN_LENGTH
-from satnav_gym.trajectories.settings import FIXED_KEYS, SAMPLING_KEYS, SCORING_KEYS
+from satnav_gym.trajectories.settings import FIXED_KEYS, SCORING_KEYS
 
 _MAX_LISTED = 10
 _CHOOSING_EPISODES = ("DATASET", "task_config", "preset", "from_run", "offset", "limit")

@@ -10,9 +10,9 @@ from omegaconf import OmegaConf
 from satnav_gym.cli.display import say
 from satnav_gym.cli.job import Job
 from satnav_gym.config import load_config
+from satnav_gym.config.schema import SAMPLING_KEYS
 from satnav_gym.evaluation.analysis import open_runs, write_flights
 from satnav_gym.evaluation.analysis.folders import find_runs
-from satnav_gym.trajectories.settings import SAMPLING_KEYS
 from satnav_gym.viz.report import write_report
 
 

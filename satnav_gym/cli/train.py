@@ -13,7 +13,8 @@ from satnav_gym.chat import read_card
 from satnav_gym.cli.display import progress, say
 from satnav_gym.cli.job import Job
 from satnav_gym.config import Config, read_config
-from satnav_gym.trajectories.settings import PICTURE_KEYS, SAMPLING_KEYS, SCORING_KEYS, export_settings
+from satnav_gym.config.schema import SAMPLING_KEYS
+from satnav_gym.trajectories.settings import PICTURE_KEYS, SCORING_KEYS, export_settings
 
 
 @under_srun()

@@ -7,9 +7,10 @@ import msgspec
 
 from satnav_gym.cli.display import progress, say, show_table
 from satnav_gym.cli.job import Job
+from satnav_gym.config.schema import SAMPLING_KEYS
 from satnav_gym.errors import EpisodeError
 from satnav_gym.task.validation import Findings, validate
-from satnav_gym.trajectories.settings import SAMPLING_KEYS, SCORING_KEYS
+from satnav_gym.trajectories.settings import SCORING_KEYS
 
 
 class Options(msgspec.Struct):

@@ -13,6 +13,11 @@ TRAJECTORY_TYPES = ("Boundary", "LandmarkSet", "Road")
 SUCCESS_DISTANCES_M = {"DEFAULT": 10.0, "Boundary": 10.0, "LandmarkSet": 30.0, "Road": 10.0}
 ARRIVAL_RADII_M = {"DEFAULT": 10.0, "LandmarkSet": 3.0}
 MIN_ALTITUDE_M = 1.0  # altitude jitter takes no start below this
+SAMPLING_KEYS = tuple(
+    f"ENVIRONMENT.{key}"
+    for key in ("EPISODE_ORDER", "SCENES_AT_ONCE", "STEPS_PER_SCENE_GROUP", "SCENE_ORDER_SEED", "RANK", "WORLD_SIZE")
+)
+"""These decide only the order in which an env draws its episodes."""
 
 # Upper bounds also keep out infinity and NaN.
 Metres = Annotated[float, Meta(gt=0, le=1e6)]

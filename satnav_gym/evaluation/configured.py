@@ -125,7 +125,7 @@ def _building(config: Mapping[str, Any]) -> Iterator[None]:
         while cause.__cause__ and not isinstance(cause, SatNavError):
             cause = cause.__cause__
         kind = "" if isinstance(cause, SatNavError) else f"{type(cause).__name__}: "
-        text = functools.reduce(
-            lambda text, secret: text.replace(secret, "***"), filter(None, secrets_in(config)), str(cause)
-        )
+        text = str(cause)
+        for secret in filter(None, secrets_in(config)):
+            text = text.replace(secret, "***")
         raise ConfigError(f"cannot build the policy {config['_target_']}: {kind}{text}") from error

@@ -17,9 +17,13 @@ from satnav_gym.evaluation.records import Record
 Decisions = list[tuple[EpisodeRecorder, Any]]
 
 
+def _is_concurrent(policy: Any) -> bool:
+    return hasattr(policy, "submit") and hasattr(policy, "concurrency")
+
+
 def count_slots(policy: Any, config: EvaluationConfig) -> int:
     """How many episodes a policy runs at once. Raises `ConfigError` if it is no policy, or cannot take a batch."""
-    name, is_concurrent = type(policy).__name__, hasattr(policy, "submit") and hasattr(policy, "concurrency")
+    name, is_concurrent = type(policy).__name__, _is_concurrent(policy)
     takes_many = is_concurrent or hasattr(policy, "act_batch")
     needed = ("reset", "close") if takes_many else ("reset", "act", "close")
     if missing := [method for method in needed if not hasattr(policy, method)]:
@@ -36,7 +40,7 @@ class Rollout:
 
     def __init__(self, environments: Environments, policy: Any, config: EvaluationConfig) -> None:
         self._environments, self._policy, self._config = environments, policy, config
-        self._is_concurrent = hasattr(policy, "submit") and hasattr(policy, "concurrency")
+        self._is_concurrent = _is_concurrent(policy)
         self._slots, self._closing = 0, ExitStack()
         self._closing.callback(environments.close)
         self._closing.callback(getattr(policy, "close", lambda: None))

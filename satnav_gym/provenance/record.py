@@ -11,6 +11,7 @@ import msgspec
 
 from satnav_gym._runtime.files import read_json, write_json
 from satnav_gym.config import Config, plain
+from satnav_gym.config.schema import SAMPLING_KEYS
 from satnav_gym.episodes import VLNEpisode
 from satnav_gym.episodes.scene_files import SceneFolder
 from satnav_gym.errors import MissingFileError, OutputError, SceneError
@@ -23,16 +24,7 @@ PROVENANCE = "provenance.json"
 VERSION = 1
 
 # These affect only speed, memory, or the order in which an env draws its episodes.
-_RUNTIME_TASK_KEYS = (
-    "SIMULATOR.CACHE_MB",
-    "SIMULATOR.PREPARED_DIR",
-    "ENVIRONMENT.EPISODE_ORDER",
-    "ENVIRONMENT.SCENES_AT_ONCE",
-    "ENVIRONMENT.STEPS_PER_SCENE_GROUP",
-    "ENVIRONMENT.SCENE_ORDER_SEED",
-    "ENVIRONMENT.RANK",
-    "ENVIRONMENT.WORLD_SIZE",
-)
+_RUNTIME_TASK_KEYS = ("SIMULATOR.CACHE_MB", "SIMULATOR.PREPARED_DIR", *SAMPLING_KEYS)
 _MAX_LISTED = 6
 
 

@@ -15,12 +15,8 @@ PICTURE_KEYS = ("SIMULATOR.RGB_SENSOR.WIDTH", "SIMULATOR.RGB_SENSOR.HEIGHT")
 """Frames can be resized, so these may differ between data and a model."""
 FIXED_KEYS = ("SIMULATOR.RGB_SENSOR.HFOV", "SIMULATOR.FORWARD_STEP_SIZE", "SIMULATOR.TURN_ANGLE")
 """With other values for these, the same frames and actions would mean something else."""
-SAMPLING_KEYS = tuple(
-    f"ENVIRONMENT.{key}"
-    for key in ("EPISODE_ORDER", "SCENES_AT_ONCE", "STEPS_PER_SCENE_GROUP", "SCENE_ORDER_SEED", "RANK", "WORLD_SIZE")
-)
 SCORING_KEYS = ("TASK.MEASUREMENTS", "TASK.PLUGINS", "TASK.REWARD", "TASK.TOP_DOWN_MAP", "TASK.INSTRUCTION_LENGTH")
-"""These and the `SAMPLING_KEYS` are for the envs, and change nothing in training data."""
+"""These and the config's `SAMPLING_KEYS` are for the envs, and change nothing in training data."""
 
 
 def settings_of(config: Config) -> dict[str, Any]:
