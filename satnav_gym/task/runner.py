@@ -1,7 +1,7 @@
 """Running one episode at a time, outside any env."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -111,6 +111,18 @@ class EpisodeRunner:
             if action != STOP:
                 self._step(action)
                 self.task.render(out=frames)
+
+    def frames_at(
+        self, episode: VLNEpisode, actions: Sequence[int], steps: Sequence[int], seed: int | None = None
+    ) -> list[np.ndarray]:
+        """What the camera shows after each of these numbers of actions. No other frame is rendered."""
+        start_episode(self.task, 0, episode, seed)
+        frames, done = {}, 0
+        for step in sorted(set(steps)):
+            for action in actions[done:step]:
+                self._step(action)
+            frames[step], done = self.frame(), step
+        return [frames[step] for step in steps]
 
     def next_expert_actions(self, count: int) -> list[int]:
         """The expert's next `count` actions, or fewer if the episode would end. The agent stays where it is."""

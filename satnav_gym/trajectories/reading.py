@@ -199,14 +199,8 @@ class RenderedTrajectories(Trajectories):
             raise EpisodeError(f"episode {self.episodes[index].episode_key}: {error}") from None
 
     def frames(self, index: int, labels: Labels, steps: Iterable[int]) -> list[np.ndarray]:
-        runner, steps = self._opened(), list(steps)
-        runner.reset(*self.rollouts[index][:2])
-        frames, done = {}, 0
-        for step in sorted(set(steps)):
-            for action in labels.taken[done:step]:
-                runner.step(action)
-            frames[step], done = runner.frame(), step
-        return [frames[step] for step in steps]
+        episode, seed, _ = self.rollouts[index]
+        return self._opened().frames_at(episode, labels.taken, list(steps), seed)
 
     def close(self) -> None:
         if self._runner:

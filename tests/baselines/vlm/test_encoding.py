@@ -1,4 +1,5 @@
 import itertools
+import pickle
 
 import pytest
 from PIL import Image
@@ -40,6 +41,15 @@ def test_only_replies_and_their_end_have_labels(family):
     rows.append(rows[0] | {"first_learned": 5})
     move, stop = f"{space}forward left{END}", f"{space}stop{END}"
     assert learned(processor, ChatEncoder(processor).examples(rows)) == [[move, move, stop], [move], [stop]]
+
+
+def test_a_row_whose_text_was_seen_before_has_its_own_frames_and_labels():
+    encoder, first = ChatEncoder(tiny_processor()), row(CHAT.example("Go.", TURNS))
+    second = first | {"images": first["images"][::-1], "first_learned": 3}
+    before, copy = encoder.examples([first]), pickle.loads(pickle.dumps(encoder))
+    actual, expected = encoder.examples([second]), copy.examples([second])
+    assert all(actual[name].equal(expected[name]) for name in expected)
+    assert not actual["pixel_values"].equal(before["pixel_values"]) and not actual["labels"].equal(before["labels"])
 
 
 def test_a_prompt_is_encoded_as_the_library_and_its_server_encode_it():
