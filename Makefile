@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 BIN := .venv/bin
 LEARNING_ARGS ?= cma
 
@@ -43,8 +43,6 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
 	touch $@ .venv/.base
 
-# The release of torch that the published figures and CI use.
 .venv/.train: .venv/.dev
-	$(BIN)/python -m pip install --quiet torch==2.13.0
 	$(BIN)/python -m pip install --quiet --editable ".[train]"
 	touch $@

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium
 
+from satnav_gym._runtime.hydra_help import allow_lazy_help
+
 if TYPE_CHECKING:
     from satnav_gym.actions import Action
     from satnav_gym.config import load_config
@@ -32,6 +34,8 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
 
+
+allow_lazy_help()
 
 # The envs check their own calls. Gymnasium's wrappers would refuse a step after `set_state`, and its passive checker
 # crashes on the step after a reset that raised.

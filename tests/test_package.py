@@ -1,3 +1,4 @@
+import argparse
 import importlib
 import re
 import subprocess
@@ -21,6 +22,23 @@ def test_importing_only_registers_the_id():
     assert (
         run(f"import sys, gymnasium, satnav_gym; print(gymnasium.spec('SatNav-v0').name, {heavy})") == "SatNav set()\n"
     )
+
+
+def test_a_users_own_hydra_app_starts_and_prints_its_help(tmp_path):
+    app = "import hydra, satnav_gym\nhydra.main(version_base='1.3')(lambda config: print(config.speed))()"
+    (tmp_path / "app.py").write_text(app)
+
+    def printed(argument):
+        return subprocess.check_output([sys.executable, "app.py", argument], cwd=tmp_path, text=True)
+
+    assert printed("+speed=3") == "3\n"
+    assert "Install or Uninstall shell completion" in printed("--hydra-help")
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="argparse did not check help texts")
+def test_argparse_still_checks_the_help_texts_of_other_programs():
+    with pytest.raises(ValueError, match="badly formed help"):
+        argparse.ArgumentParser().add_argument("--share", help="100%")
 
 
 def test_every_public_name_loads():

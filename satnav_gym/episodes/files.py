@@ -49,7 +49,7 @@ def read_episode_file(
     except EpisodeError as error:
         raise EpisodeError(f"{path}: {error}") from None
     except RecursionError:
-        raise EpisodeError(f"{path}: lists or objects nest about a thousand deep; is it an episode file?") from None
+        raise EpisodeError(f"{path}: lists or objects nest too deep; is it an episode file?") from None
     except (msgspec.DecodeError, ValueError) as error:
         raise EpisodeError(f"{path}: not valid UTF-8 JSON: {error}; save the file as UTF-8") from None
     except (OSError, EOFError, zlib.error) as error:

@@ -157,7 +157,7 @@ def test_what_python_writes_and_json_forbids_is_named(world, fields, message):
         ("a.json", b'{"episodes": [], "scale": [NaN]}', "scale: .* not finite"),
         ("a.json", b'{"episodes": [3]}', "index 0"),
         ("a.json", b'{"episodes": [{"scene_id": "caf\xe9"}]}', "UTF-8"),
-        ("a.json", b'{"episodes": ' + b"[" * 100_000, "nest"),
+        ("a.json", b'{"episodes": ' + b"[" * 10_000_000, "nest"),
         ("a.json.gz", b"{}", "gzip"),
         ("a.json.gz", gzip.compress(b"{}")[:-5], "ended"),
     ],

@@ -49,7 +49,7 @@ def save(folder: Path, log: TrainingLog, agent: Agent, optimiser: Optimiser) -> 
     }
     torch.save(state, contents := io.BytesIO())  # torch's own writer would hide a full disk behind a RuntimeError
     with replacing(folder / RESUME) as path:
-        path.write_bytes(contents.getbuffer())
+        path.write_bytes(contents.getvalue())
     write_json(folder / PROVENANCE, log.provenance)
     agent.save(folder / CHECKPOINT)
     curves.write(folder, log.points)
