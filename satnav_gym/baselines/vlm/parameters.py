@@ -12,8 +12,11 @@ from satnav_gym.baselines.vlm.settings import FineTuningSettings
 _CONNECTOR = re.compile(r"connector|multi_modal_projector|merger|embed_vision")
 
 
-def prepare_for_training(model: Any, settings: FineTuningSettings) -> tuple[Any, torch.optim.Optimizer]:
-    """The model, with a LoRA adapter on its language model unless the rank is 0, and its optimiser."""
+def prepare_for_training(model: Any, settings: FineTuningSettings, arguments: Any) -> tuple[Any, torch.optim.Optimizer]:
+    """The model, with a LoRA adapter on its language model unless the rank is 0, and its optimiser.
+
+    `arguments` is the trainer's `SFTConfig`, which has Adam's other settings.
+    """
     if rank := settings.model.lora_rank:
         language = set(model.get_decoder().modules()) - {model.get_output_embeddings()}
         modules = dict(model.named_modules())
@@ -36,4 +39,5 @@ def prepare_for_training(model: Any, settings: FineTuningSettings) -> tuple[Any,
                 weight
             )
     options = [{"params": weights, "lr": rate} for rate, weights in groups.items()]
-    return model, torch.optim.AdamW(options, weight_decay=0.0, fused=True)
+    betas = (arguments.adam_beta1, arguments.adam_beta2)
+    return model, torch.optim.AdamW(options, betas=betas, eps=arguments.adam_epsilon, weight_decay=0.0, fused=True)

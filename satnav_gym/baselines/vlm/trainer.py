@@ -41,7 +41,19 @@ _CHECKPOINTING = ("activation" if hasattr(trl.SFTConfig, "activation_checkpointi
 # The rows' digest stands for the folders that they are read from.
 _RUNTIME_KEYS = (
     *("resume", "save_every_s", "device", "export", "dagger.runs"),
-    *("trainer.dataloader_num_workers", f"trainer.{_CHECKPOINTING}", "trainer.report_to"),
+    *(
+        "trainer.dataloader_num_workers",
+        "trainer.dataloader_persistent_workers",
+        f"trainer.{_CHECKPOINTING}",
+        "trainer.report_to",
+    ),
+)
+# The trainer gets its optimiser, schedule, model and batches ready-made, and is told when to log and save.
+_UNUSED_ARGUMENTS = (
+    *("optim", "optim_args", "optim_target_modules", "weight_decay"),
+    *("num_train_epochs", "lr_scheduler_type", "lr_scheduler_kwargs", "warmup_steps"),
+    *("model_init_kwargs", "packing", "pad_to_multiple_of", "completion_only_loss", "assistant_only_loss"),
+    *("logging_steps", "save_steps", "resume_from_checkpoint"),
 )
 
 
@@ -150,7 +162,7 @@ class FineTuner:
         collate([{"row": 0}])  # finds an unusable chat template, and compiles the renderer, before the clock starts
         self.rows.close()  # each of the loader's processes opens the scenes for itself
         transformers.set_seed(settings.seed)
-        model, optimiser = prepare_for_training(model, settings)
+        model, optimiser = prepare_for_training(model, settings, arguments)
         if settings.model.lora_rank:  # so that a checkpoint finds its base from any working directory
             model.active_peft_config.base_model_name_or_path = (
                 str(Path(name).resolve()) if Path(name).is_dir() else name
@@ -187,13 +199,14 @@ class FineTuner:
             "save_strategy": "no",
             "use_cache": True,  # it is copied into the saved model's config; TRL turns it off for each update
         }
-        ours = {*fixed, "num_train_epochs", "optim", "weight_decay", "lr_scheduler_type", "warmup_steps", "packing"}
-        if taken := sorted(ours & settings.trainer.keys()):
+        if taken := sorted({*fixed, *_UNUSED_ARGUMENTS} & settings.trainer.keys()):
             raise ConfigError(f"trainer.{taken[0]} cannot be set, since `satnav-gym train` decides it")
         workers = min(_MAX_LOADER_WORKERS, available_cores() // max(1, torch.cuda.device_count())) if is_gpu else 0
         defaults = {
             _CHECKPOINTING: is_gpu,
             "dataloader_num_workers": workers,
+            # From Python 3.14 a worker is not forked, and takes seconds to start, so it must outlast an epoch.
+            "dataloader_persistent_workers": bool(settings.trainer.get("dataloader_num_workers", workers)),
             "dataloader_pin_memory": is_gpu,
             "ddp_find_unused_parameters": not settings.model.lora_rank,
             "save_total_limit": 2,

@@ -4,6 +4,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from unittest import mock
 
@@ -117,11 +118,14 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(cli, keys, tmp_path, monk
 
 
 @pytest.mark.slow
-def test_the_settings_that_a_gpu_gets_by_default_train_too(cli, keys, tiny, tmp_path):
+def test_the_settings_that_a_gpu_gets_by_default_train_too(cli, keys, tiny, tmp_path, monkeypatch):
     from satnav_gym.baselines.vlm.trainer import _CHECKPOINTING
 
     as_on_a_gpu = ["model.dtype=bfloat16", f"+trainer.{_CHECKPOINTING}=true", "+trainer.dataloader_num_workers=1"]
+    started = []
+    monkeypatch.setattr(BaseProcess, "start", lambda self, start=BaseProcess.start: started.append(start(self)))
     cli(*keys, *as_on_a_gpu, "updates=3", "learning_rate=0.01", "output_dir=run")
+    assert len(started) == 1  # although each update is an epoch
     before, after = weights(tiny), weights(tmp_path / "run")
     assert {weight.dtype for weight in after.values()} == {torch.bfloat16}
     for part in ("connector", "text_model.layers.0.self_attn.v_proj"):
@@ -135,6 +139,14 @@ def test_a_run_lasts_one_pass_or_its_minutes(cli, keys, tmp_path):
     assert [point["update"] for point in curves(tmp_path / "b")] == ["1"]
 
 
+@pytest.mark.parametrize("key", ["adam_beta1=0.5", "adam_beta2=0.5", "adam_epsilon=0.1"])
+def test_adams_settings_change_what_is_learned(cli, keys, tmp_path, key):
+    cli(*keys, "updates=3", "output_dir=default")
+    cli(*keys, "updates=3", f"+trainer.{key}", "output_dir=set")
+    default, changed = weights(tmp_path / "default"), weights(tmp_path / "set")
+    assert any(not default[name].equal(changed[name]) for name in default)
+
+
 def test_another_models_folder_is_never_overwritten(cli, keys, tiny, tmp_path):
     shutil.copytree(tiny, tmp_path / "model")
     with pytest.raises(SystemExit, match="holds a model"):
@@ -146,6 +158,7 @@ def test_another_models_folder_is_never_overwritten(cli, keys, tiny, tmp_path):
     ("key", "message"),
     [
         ("+trainer.max_length=9", "trainer.max_length cannot be set"),
+        ("+trainer.save_steps=9", "trainer.save_steps cannot be set"),
         ("+trainer.gradient_steps=2", "gradient_steps"),
         ("model.name=./missing/model", "no such folder"),
         ("stop_weight=0", "stop_weight must be"),
