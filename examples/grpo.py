@@ -11,6 +11,7 @@ import os
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # TRL would report each run to the Hub
 
 import random
+import shutil
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
@@ -41,10 +42,13 @@ class Settings:
     updates: int = 200
     groups: int = 2  # for each update
     group_size: int = 8
+    batch_size: int | None = None  # replies in one forward pass; by default a group
     max_tokens: int | None = None  # by default 32 for a reply, and 4096 for an episode
     temperature: float = 1.0
     learning_rate: float = 2e-5
     lora_rank: int = 16  # 0 trains every weight
+    save_every: int = 50  # updates
+    resume: bool = False
     seed: int = 0
 
 
@@ -94,12 +98,15 @@ def make_trainer(cfg, model, processor, env):
         states = States(env)
         rows = Dataset.from_dict({"seed": seeds}).with_transform(states.with_prompts)
         rewards = {"reward_funcs": states.route_reward}
+    batch_size = cfg.batch_size or cfg.group_size
+    if cfg.groups * cfg.group_size % batch_size:
+        raise SystemExit(f"batch_size must divide the {cfg.groups * cfg.group_size} replies of an update")
     arguments = GRPOConfig(
-        output_dir=cfg.output_dir,
+        output_dir=str(Path(cfg.output_dir, "checkpoints")),
         max_steps=cfg.updates,
         num_generations=cfg.group_size,
-        per_device_train_batch_size=cfg.group_size,
-        gradient_accumulation_steps=cfg.groups,
+        per_device_train_batch_size=batch_size,
+        gradient_accumulation_steps=cfg.groups * cfg.group_size // batch_size,
         max_completion_length=cfg.max_tokens or (4096 if cfg.tools else 32),
         temperature=cfg.temperature,
         # A sampled image token would have no picture to go with it.
@@ -109,7 +116,8 @@ def make_trainer(cfg, model, processor, env):
         use_cpu=model.device.type == "cpu",
         bf16=model.dtype == torch.bfloat16,
         logging_steps=min(10, cfg.updates),
-        save_strategy="no",
+        save_steps=cfg.save_every,
+        save_total_limit=2,
         report_to="none",
     )
     language_model = {"target_modules": "all-linear", "exclude_modules": ".*(vision|visual|connector|projector).*"}
@@ -123,6 +131,11 @@ def make_trainer(cfg, model, processor, env):
 def main(cfg):
     if Path(cfg.output_dir, "config.json").exists():
         raise SystemExit(f"{cfg.output_dir} already holds a model; choose another output_dir")
+    # The trainer writes this file last, so a checkpoint that was cut short has none.
+    saved = [file.parent for file in Path(cfg.output_dir).glob("checkpoints/checkpoint-*/trainer_state.json")]
+    if saved and not cfg.resume:
+        raise SystemExit(f"{cfg.output_dir} holds an unfinished run; pass resume=true, or choose another output_dir")
+    latest = max(saved, key=lambda folder: int(folder.name.partition("-")[2]), default=None)
     # A model from `satnav-gym train` brings its chat format, camera and moves, and refuses others.
     card = read_card(cfg.path)
     chat = card.require_chat(cfg.chat) if card else read_chat(cfg.chat)
@@ -136,13 +149,14 @@ def main(cfg):
         transformers.set_seed(cfg.seed)
         model, processor = load_model(cfg.path)
         trainer = make_trainer(cfg, model, processor, env)
-        trainer.train()
+        trainer.train(resume_from_checkpoint=latest and str(latest))
     if trainer.is_world_process_zero():
         model = trainer.model.merge_and_unload() if cfg.lora_rank else trainer.model
         model.config.use_cache = True  # the trainer turns it off
         model.save_pretrained(cfg.output_dir)
         processor.save_pretrained(cfg.output_dir)
         write_card(cfg.output_dir, chat, config, card and card.processor)
+        shutil.rmtree(trainer.args.output_dir)
         print(f"Saved {cfg.output_dir}")
 
 

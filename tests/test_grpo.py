@@ -5,6 +5,7 @@ import json
 import runpy
 import sys
 from contextlib import closing
+from unittest import mock
 
 import pytest
 
@@ -112,14 +113,29 @@ def test_it_starts_from_a_trained_folder_and_writes_one_that_evaluate_reads(grpo
         "updates=40",
         "output_dir=sft",
     )
-    monkeypatch.setattr(sys, "argv", ["grpo.py", "path=sft", "output_dir=grpo", "split=example", "updates=2"])
-    runpy.run_path(grpo.__file__, run_name="__main__")
+
+    def run(*keys):
+        monkeypatch.setattr(sys, "argv", ["grpo.py", "path=sft", "split=example", "updates=2", "save_every=1", *keys])
+        runpy.run_path(grpo.__file__, run_name="__main__")
+
+    run("output_dir=grpo")
     start, end = (load_file(tmp_path / name / "model.safetensors") for name in ("sft", "grpo"))
     changed = [name for name in start if not start[name].equal(end[name])]
     assert changed and not any("vision" in name for name in changed)
     assert (tmp_path / "grpo/satnav_gym.json").read_text() == (tmp_path / "sft/satnav_gym.json").read_text()
     with pytest.raises(SystemExit, match="already holds a model"):
-        runpy.run_path(grpo.__file__, run_name="__main__")
+        run("output_dir=grpo")
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("transformers.TrainerCallback.on_save", mock.Mock(side_effect=KeyboardInterrupt))
+        run("output_dir=resumed")
+    with pytest.raises(SystemExit, match="pass resume=true"):
+        run("output_dir=resumed")
+    with mock.patch("transformers.DefaultFlowCallback.on_step_begin", return_value=None) as update:
+        run("output_dir=resumed", "resume=true")
+    resumed = load_file(tmp_path / "resumed/model.safetensors")
+    assert update.call_count == 1 and all(resumed[name].equal(end[name]) for name in end)
+    assert not (tmp_path / "resumed/checkpoints").exists()
 
     cli("evaluate", "policy=transformers", "policy.path=grpo", "DATASET.SPLIT=example", "max_steps=8", "output_dir=run")
     records = list(map(json.loads, (tmp_path / "run/rank_00000/episodes.jsonl").read_text().splitlines()))
