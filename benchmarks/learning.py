@@ -3,7 +3,7 @@
 python -m benchmarks.learning cma --seed 1
 python -m benchmarks.learning village --data FOLDER
 python -m benchmarks.learning vlm
-python -m benchmarks.learning vlm_unseen --minutes 30
+python -m benchmarks.learning vlm_unseen
 python -m benchmarks.learning --plot RUN [RUN ...]
 """
 
@@ -22,7 +22,7 @@ import torch
 from matplotlib.figure import Figure
 from omegaconf import OmegaConf
 
-from benchmarks import learning_vlm
+from benchmarks import learning_vlm, learning_vlm_unseen
 from examples import ppo
 from satnav_gym._runtime.threads import available_cores
 from satnav_gym.baselines import CheckpointPolicy
@@ -240,7 +240,7 @@ def main():
     job.add_argument("model", nargs="?", choices=["cma", "seq2seq", "ppo", "village", "vlm", "vlm_unseen"])
     job.add_argument("--plot", nargs="+", type=Path, metavar="RUN", help="draw these runs' curves in docs/learning.png")
     parser.add_argument("--seed", type=int, default=1, help="of the towns and of the training")
-    parser.add_argument("--minutes", type=float, help="of imitation: 15, or 7 for the village")
+    parser.add_argument("--minutes", type=float, help="of training, except by PPO: 15, or 7 for the village")
     parser.add_argument("--steps", type=int, default=1_000_000, help="of PPO")
     parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the folder with the village's files")
     parser.add_argument("--episodes", type=int, default=VILLAGE_EPISODES, help="to generate over the village")
@@ -253,7 +253,7 @@ def main():
     elif arguments.model == "vlm":
         learning_vlm.memorise(arguments.seed, arguments.minutes)
     elif arguments.model == "vlm_unseen":
-        learning_vlm.generalise(arguments.seed, arguments.minutes)
+        learning_vlm_unseen.generalise(arguments.seed, arguments.minutes)
     else:
         run(arguments.model, arguments.seed, arguments.minutes, arguments.steps)
 

@@ -43,18 +43,21 @@ def tiny_processor(image_px=16, patch_px=8, texts=(), tools=False):
     return transformers.Idefics3Processor(images, tokenizer, (image_px // patch_px) ** 2, template)
 
 
-def tiny_vlm(image_px=16, patch_px=8, width=32, layers=1, vision_layers=1, seed=0, **processor_settings):
-    """An Idefics3 model, SmolVLM's architecture, and its processor. Frames are scaled to `image_px`."""
-    processor = tiny_processor(image_px, patch_px, **processor_settings)
+def tiny_vlm(image_px=16, patch_px=8, width=32, layers=1, vision=None, merged=1, seed=0, **processor_settings):
+    """An Idefics3 model, SmolVLM's architecture, and its processor. Frames are scaled to `image_px`.
+
+    `vision` has settings of the vision encoder, and a square of `merged` by `merged` patches becomes one token.
+    """
+    processor = tiny_processor(image_px, patch_px * merged, **processor_settings)
     tokenizer = processor.tokenizer
     ids = {"pad_token_id": tokenizer.pad_token_id, "eos_token_id": tokenizer.eos_token_id, "bos_token_id": None}
     sizes = {"hidden_size": width, "intermediate_size": 2 * width, "num_attention_heads": 4}
     config = transformers.Idefics3Config(
-        vision_config=sizes | {"num_hidden_layers": vision_layers, "image_size": image_px, "patch_size": patch_px},
+        vision_config=sizes | {"num_hidden_layers": 1, "image_size": image_px, "patch_size": patch_px} | (vision or {}),
         text_config=sizes | ids | {"model_type": "llama", "num_hidden_layers": layers, "vocab_size": len(tokenizer)},
         image_token_id=processor.image_token_id,
         pad_token_id=tokenizer.pad_token_id,
-        scale_factor=1,
+        scale_factor=merged,
     )
     torch.manual_seed(seed)
     return transformers.Idefics3ForConditionalGeneration(config), processor
