@@ -240,12 +240,12 @@ def main():
     job.add_argument("model", nargs="?", choices=["cma", "seq2seq", "ppo", "village", "vlm", "vlm_unseen"])
     job.add_argument("--plot", nargs="+", type=Path, metavar="RUN", help="draw these runs' curves in docs/learning.png")
     parser.add_argument("--seed", type=int, default=1, help="of the towns and of the training")
-    parser.add_argument("--minutes", type=float, help="of training, except by PPO: 15, or 7 for the village")
+    parser.add_argument("--minutes", type=float, help="of training: 15, or 7 for village and 30 for vlm_unseen")
     parser.add_argument("--steps", type=int, default=1_000_000, help="of PPO")
     parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the folder with the village's files")
     parser.add_argument("--episodes", type=int, default=VILLAGE_EPISODES, help="to generate over the village")
     arguments = parser.parse_args()
-    arguments.minutes = arguments.minutes or (7 if arguments.model == "village" else 15)
+    arguments.minutes = arguments.minutes or {"village": 7, "vlm_unseen": 30}.get(arguments.model, 15)
     if arguments.plot:
         plot(arguments.plot, "docs/learning.png")
     elif arguments.model == "village":
