@@ -25,6 +25,7 @@ from satnav_gym.errors import ConfigError, FetchError, OutputError
 from satnav_gym.imagery.fetching import Area, fetch, partial_scene, read_scenes_list, retrying
 from satnav_gym.imagery.raster import Raster
 from satnav_gym.imagery.window import Window
+from tests.support.fetching import fetch_in_own_process
 from tests.support.pictures import read_all
 from tests.support.tile_server import FIRST_X, FIRST_Y, TileServer, bounds_of, encode, world_pixels
 from tests.support.world import MERCATOR, World, noise
@@ -294,7 +295,7 @@ def test_a_part_of_a_remote_raster_equals_its_source_through_failures(server, wo
     )
     faults = itertools.cycle([(503, PAGE), None, None, "cut", None, None, None, (200, PAGE), *[None] * 12])
     server.fault = lambda *_: next(faults) if len(server.paths) < 30 else None
-    (scene,) = fetch(url, [area], world.folder / "scenes", retries=8)
+    (scene,) = fetch_in_own_process(url, [area], world.folder / "scenes", retries=8)
     part = part_of(scene.path, pixels, world)
     assert np.array_equal(read_all(scene.path), part)
     assert np.array_equal(has_data(scene.path), part.any(axis=2))
