@@ -75,6 +75,8 @@ class TilePool:
             _live.add(pool)
             pool._sized_for_users = 0
             pool._budgets_mb[user] = cache_mb
+            for level in pool._levels:  # it may have been prepared since the last look
+                level.looked_at_s = -math.inf
             return pool
 
     def leave(self, user: object) -> None:

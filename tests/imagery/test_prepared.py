@@ -93,6 +93,15 @@ def test_frames_are_the_same_bytes_and_the_scene_is_not_read(world, reads, layou
     assert set(reads) <= {"has_data_at"}
 
 
+def test_a_new_env_finds_new_files_although_an_open_one_has_just_looked_for_them(world, reads, closing):
+    world.scene(side_m=800, pixel_m=0.5)
+    shoot(closing(satsim(world.folder, SIZE, cache_mb=1)), [[*world.at(), 0]])
+    prepare(world)
+    reads.clear()
+    frames_of(world, tour(world))
+    assert not reads
+
+
 def test_a_scene_wider_than_one_read_is_written_in_parts(world, town, monkeypatch):
     whole = files(world)[0].read_bytes()
     files(world)[0].unlink()
