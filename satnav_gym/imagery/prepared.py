@@ -19,6 +19,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import rasterio
+import simplejpeg
 import xxhash
 
 from satnav_gym.imagery import tiles
@@ -135,7 +136,7 @@ class PreparedScene:
         if header is None:
             return "its header is damaged"
         if header.software != _software():
-            return "it was made by another release of satnav_gym or GDAL"
+            return "it was made by another release of satnav_gym or of a decoder"
         if (header.level, header.sizes_and_dates) != (level, self._sizes_and_dates) or (
             header.change_times != self._change_times and (header.pixels != self._pixels or self.scene.has_changed())
         ):
@@ -219,9 +220,9 @@ def _digest(value: object) -> str:
 
 @functools.cache
 def _software() -> str:
-    """Whatever decides a tile's bytes: this package's code for imagery, and GDAL, whose decoders change."""
+    """Whatever decides a tile's bytes: this package's code for imagery, and the decoders, which change."""
     sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
-    return _digest([hashlib.sha256(b"".join(sources)).hexdigest(), rasterio.__gdal_version__])
+    return _digest([hashlib.sha256(b"".join(sources)).hexdigest(), rasterio.__gdal_version__, simplejpeg.__version__])
 
 
 _reported: set[tuple[Path, str | None]] = set()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import rasterio
-from rasterio.enums import MaskFlags
+from rasterio.enums import Compression, MaskFlags
 from rasterio.errors import RasterioError
 
 from satnav_gym.errors import SceneError
@@ -16,6 +16,7 @@ from satnav_gym.imagery.changes import FileWatch
 from satnav_gym.imagery.checksums import DeflateBlocks
 from satnav_gym.imagery.georeference import require_georeference
 from satnav_gym.imagery.handles import shared_handles
+from satnav_gym.imagery.jpeg_blocks import JpegBlocks
 from satnav_gym.imagery.listing import NOT_PIXELS
 from satnav_gym.imagery.opening import open_dataset
 from satnav_gym.imagery.source import SceneSource
@@ -162,6 +163,7 @@ class RasterFile:
         has_compression = "COMPRESSION" in dataset.tags(ns="IMAGE_STRUCTURE")
         self.is_compressed = has_compression or dataset.driver not in _UNCOMPRESSED_DRIVERS
         self._is_uncompressed_tiff = dataset.driver == "GTiff" and not has_compression
+        self._is_jpeg_tiff = dataset.driver == "GTiff" and dataset.compression == Compression.jpeg
         self._deflate_blocks: dict[Path, DeflateBlocks | None] = {} if self.is_compressed else {self.path: None}
         self._unpacked = UnpackedBlocks.of(self.path, dataset) if self.is_compressed and not self._vrt else None
         is_striped = dataset.block_shapes[0][1] >= self.width and not self._vrt
@@ -174,7 +176,7 @@ class RasterFile:
         with self._unchanged(window):
             if reader := self._unpacked or self._strips:
                 reader.read(bands, window, out, row_step)
-            else:
+            elif not (self._jpeg_blocks and self._jpeg_blocks.try_read(bands, window, out, row_step)):
                 self._read_with_gdal("read", bands, window, row_step, out)
             self.verify_checksums(window, thoroughly=False)
         return out
@@ -219,6 +221,10 @@ class RasterFile:
     @cached_property
     def _strips(self) -> Strips | None:
         return Strips.of(self.path) if self._is_uncompressed_tiff else None
+
+    @cached_property
+    def _jpeg_blocks(self) -> JpegBlocks | None:
+        return JpegBlocks.of(self.path) if self._is_jpeg_tiff else None
 
 
 def _in_any_band(flags: np.ndarray) -> np.ndarray:

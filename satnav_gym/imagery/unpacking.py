@@ -57,14 +57,10 @@ class UnpackedBlocks:
     def read(self, bands: list[int], window: Window, out: np.ndarray, row_step: int = 1) -> None:
         """Fill `out`, of shape (rows, columns, bands), from every `row_step`-th row of the window."""
         height, width = self._block_shape
-        start = Window(window.left // width * width, window.top // height * height, window.right, window.bottom)
-        for corner in start.split(width, height):
-            block = Window(corner.left, corner.top, corner.left + width, corner.top + height).clamped(*self._size)
-            if overlap := window.overlap(block, row_step):
-                part, where = overlap
-                values = self._pixels(block)[part.moved(-block.left, -block.top).slices(row_step)]
-                for index, band in enumerate(bands):
-                    out[(*where, index)] = values[..., band - 1]
+        for block, part, where in window.blocks(width, height, row_step):
+            values = self._pixels(block.clamped(*self._size))[part.slices(row_step)]
+            for index, band in enumerate(bands):
+                out[(*where, index)] = values[..., band - 1]
 
     def _pixels(self, block: Window) -> np.ndarray:
         key = (self._key, block)

@@ -49,6 +49,15 @@ class Window(NamedTuple):
         rows, columns = part.stepped_shape(row_step)
         return part, (slice(first_row, first_row + rows), slice(left - self.left, left - self.left + columns))
 
+    def blocks(
+        self, width: int, height: int, row_step: int = 1
+    ) -> "Iterator[tuple[Window, Window, tuple[slice, slice]]]":
+        """Each block of a grid that this window touches, the part of it in its own pixels, and `overlap`'s index."""
+        for top in range(self.top // height * height, self.bottom, height):
+            for left in range(self.left // width * width, self.right, width):
+                if overlap := self.overlap(block := Window(left, top, left + width, top + height), row_step):
+                    yield block, overlap[0].moved(-left, -top), overlap[1]
+
     def split(self, width: int, height: int) -> Iterator["Window"]:
         for top in range(self.top, self.bottom, height):
             for left in range(self.left, self.right, width):
