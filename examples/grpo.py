@@ -30,6 +30,8 @@ from satnav_gym.config import read_config
 from satnav_gym.envs.chat import SatNavChatEnv
 from satnav_gym.envs.tools import SatNavTools
 
+CHECKPOINTS = "grpo_checkpoints"  # deleted at the end, so it has a name that no other folder would have
+
 
 @dataclass
 class Settings:
@@ -102,7 +104,7 @@ def make_trainer(cfg, model, processor, env):
     if cfg.groups * cfg.group_size % batch_size:
         raise SystemExit(f"batch_size must divide the {cfg.groups * cfg.group_size} replies of an update")
     arguments = GRPOConfig(
-        output_dir=str(Path(cfg.output_dir, "checkpoints")),
+        output_dir=str(Path(cfg.output_dir, CHECKPOINTS)),
         max_steps=cfg.updates,
         num_generations=cfg.group_size,
         per_device_train_batch_size=batch_size,
@@ -132,7 +134,7 @@ def main(cfg):
     if Path(cfg.output_dir, "config.json").exists():
         raise SystemExit(f"{cfg.output_dir} already holds a model; choose another output_dir")
     # The trainer writes this file last, so a checkpoint that was cut short has none.
-    saved = [file.parent for file in Path(cfg.output_dir).glob("checkpoints/checkpoint-*/trainer_state.json")]
+    saved = [file.parent for file in Path(cfg.output_dir, CHECKPOINTS).glob("checkpoint-*/trainer_state.json")]
     if saved and not cfg.resume:
         raise SystemExit(f"{cfg.output_dir} holds an unfinished run; pass resume=true, or choose another output_dir")
     latest = max(saved, key=lambda folder: int(folder.name.partition("-")[2]), default=None)

@@ -118,7 +118,10 @@ def test_it_starts_from_a_trained_folder_and_writes_one_that_evaluate_reads(grpo
         monkeypatch.setattr(sys, "argv", ["grpo.py", "path=sft", "split=example", "updates=2", "save_every=1", *keys])
         runpy.run_path(grpo.__file__, run_name="__main__")
 
+    (own := tmp_path / "grpo/checkpoints/mine.pt").parent.mkdir(parents=True)
+    own.touch()
     run("output_dir=grpo")
+    assert own.exists()
     start, end = (load_file(tmp_path / name / "model.safetensors") for name in ("sft", "grpo"))
     changed = [name for name in start if not start[name].equal(end[name])]
     assert changed and not any("vision" in name for name in changed)
@@ -135,7 +138,7 @@ def test_it_starts_from_a_trained_folder_and_writes_one_that_evaluate_reads(grpo
         run("output_dir=resumed", "resume=true")
     resumed = load_file(tmp_path / "resumed/model.safetensors")
     assert update.call_count == 1 and all(resumed[name].equal(end[name]) for name in end)
-    assert not (tmp_path / "resumed/checkpoints").exists()
+    assert not list(tmp_path.glob("resumed/**/checkpoint-*"))
 
     cli("evaluate", "policy=transformers", "policy.path=grpo", "DATASET.SPLIT=example", "max_steps=8", "output_dir=run")
     records = list(map(json.loads, (tmp_path / "run/rank_00000/episodes.jsonl").read_text().splitlines()))
