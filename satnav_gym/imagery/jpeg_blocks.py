@@ -6,12 +6,14 @@ edge. So these blocks are always decoded by libjpeg-turbo, and a scene gives the
 
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
 import simplejpeg
 import tifffile
+from tifffile import COMPRESSION, PHOTOMETRIC
 
 from satnav_gym.imagery.handles import MAX_DECODED_BYTES
 from satnav_gym.imagery.opening import open_tiff
@@ -35,33 +37,32 @@ class JpegBlocks:
         try:
             with open_tiff(path) as file:
                 page = file.pages.first
-                is_jpeg = (page.compression, page.photometric) == (
-                    tifffile.COMPRESSION.JPEG,
-                    tifffile.PHOTOMETRIC.YCBCR,
-                )
+                is_jpeg = page.compression == COMPRESSION.JPEG and page.photometric == PHOTOMETRIC.YCBCR
                 is_packed_rgb = page.dtype == np.uint8 and page.chunks[2:] == (3,)
                 return JpegBlocks(path, page) if is_jpeg and is_packed_rgb else None
         except (OSError, ValueError, IndexError, tifffile.TiffFileError):  # if it is damaged, GDAL says how
             return None
 
-    def try_read(self, bands: list[int], window: Window, out: np.ndarray, row_step: int = 1) -> bool:
+    def read(
+        self, bands: list[int], window: Window, out: np.ndarray, row_step: int = 1
+    ) -> list[tuple[Window, np.ndarray]]:
         """Fill `out`, of shape (rows, columns, bands), from every `row_step`-th row of the window.
 
         Returns:
-            False if a block is missing or damaged. GDAL then fills the gap of a sparse file, or names the damage.
+            The parts that lie in missing or damaged blocks, each with its view of `out`. GDAL fills the gaps of a
+            sparse file, and names the damage.
         """
         height, width = self._shape
-        colours = slice(None) if bands == [1, 2, 3] else [band - 1 for band in bands]
-        try:
-            for block, part, where in window.blocks(width, height, row_step):
-                offset, size = self._places[block.top // height, block.left // width].tolist()
+        colours, unread = slice(None) if bands == [1, 2, 3] else [band - 1 for band in bands], []
+        for block, part, where in window.blocks(width, height, row_step):
+            offset, size = self._places[block.top // height, block.left // width].tolist()
+            with suppress(OSError, ValueError):
                 pixels = self._decode(self._key, self._path, offset, size, self._tables, self._shape)
-                if len(pixels) < part.bottom or pixels.shape[1] != width:
-                    return False
-                out[where] = pixels[(*part.slices(row_step), colours)]
-        except (OSError, ValueError):
-            return False
-        return True
+                if len(pixels) >= part.bottom and pixels.shape[1] == width:
+                    out[where] = pixels[(*part.slices(row_step), colours)]
+                    continue
+            unread.append((part.moved(block.left, block.top), out[where]))
+        return unread
 
 
 @cache

@@ -176,7 +176,10 @@ class RasterFile:
         with self._unchanged(window):
             if reader := self._unpacked or self._strips:
                 reader.read(bands, window, out, row_step)
-            elif not (self._jpeg_blocks and self._jpeg_blocks.try_read(bands, window, out, row_step)):
+            elif self._jpeg_blocks:
+                for part, view in self._jpeg_blocks.read(bands, window, out, row_step):
+                    self._read_with_gdal("read", bands, part, row_step, view)
+            else:
                 self._read_with_gdal("read", bands, window, row_step, out)
             self.verify_checksums(window, thoroughly=False)
         return out

@@ -42,22 +42,23 @@ def test_any_window_equals_that_part_of_the_whole_picture(world, layout):
     def check(columns, rows, row_step, bands):
         window = Window(columns[0], rows[0], columns[1], rows[1])
         out = np.empty((*window.stepped_shape(row_step), len(bands)), np.uint8)
-        assert blocks.try_read(bands, window, out, row_step)
+        assert blocks.read(bands, window, out, row_step) == []
         assert np.array_equal(out, expected[window.slices(row_step)][..., np.subtract(bands, 1)])
 
     check()
 
 
-def test_the_blocks_that_a_sparse_file_leaves_out_are_black(world):
-    pixels = np.full((64, 128, 3), 120, np.uint8)
-    pixels[:32, :64] = 0
+def test_a_sparse_file_has_the_pixels_of_the_same_file_written_whole(world):
+    pixels = noise(96, 192, blur=1)
+    pixels[32:64, 64:128] = 0
+    expected = by_pillow(write(world, pixels, **TILES))
     with rasterio.open(path := write(world, pixels, sparse_ok=True, **TILES)) as file:
-        assert file.get_tag_item("BLOCK_OFFSET_0_0", "TIFF", 1) is None
-    assert np.array_equal(read_all(path), pixels)
+        assert file.get_tag_item("BLOCK_OFFSET_1_1", "TIFF", 1) is None
+    assert np.array_equal(read_all(path), expected) and not expected[32:64, 64:128].any()
 
 
 def test_a_file_that_replaces_another_gets_none_of_its_cached_blocks(world):
     readers, out = [], np.empty((32, 64, 3), np.uint8)
     for grey in (100, 101):
         readers.append(JpegBlocks.of(write(world, np.full((32, 64, 3), grey, np.uint8), jpeg_quality=100, **TILES)))
-        assert readers[-1].try_read([1, 2, 3], Window(0, 0, 64, 32), out) and (out == grey).all()
+        assert readers[-1].read([1, 2, 3], Window(0, 0, 64, 32), out) == [] and (out == grey).all()
