@@ -41,12 +41,8 @@ _CHECKPOINTING = ("activation" if hasattr(trl.SFTConfig, "activation_checkpointi
 # The rows' digest stands for the folders that they are read from.
 _RUNTIME_KEYS = (
     *("resume", "save_every_s", "device", "export", "dagger.runs"),
-    *(
-        "trainer.dataloader_num_workers",
-        "trainer.dataloader_persistent_workers",
-        f"trainer.{_CHECKPOINTING}",
-        "trainer.report_to",
-    ),
+    *("trainer.dataloader_num_workers", "trainer.dataloader_persistent_workers"),
+    *(f"trainer.{_CHECKPOINTING}", "trainer.report_to"),
 )
 # The trainer gets its optimiser, schedule, model and batches ready-made, and is told when to log and save.
 _UNUSED_ARGUMENTS = (
