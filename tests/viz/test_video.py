@@ -103,6 +103,7 @@ def test_mp4_without_the_extra_names_it(tmp_path, monkeypatch):
         save_video([noise(8, 8)], tmp_path / "a.mp4")
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 15), reason="moviepy needs a Pillow that has no build for this Python")
 @pytest.mark.parametrize("has_panel", [False, True])
 def test_gymnasiums_record_video(make, tmp_path, has_panel):
     env = make(config=WITH_MAP, image_size=64, render_mode="rgb_array")

@@ -1,11 +1,11 @@
 """The lists of episodes that the viewer offers: one for each run, and the dataset's own."""
 
 import copy
-import os
 import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -110,7 +110,7 @@ def short_names(names: Sequence[str]) -> list[str]:
         return list(names)
     columns = []
     for column in zip(*values, strict=True):
-        shared = os.path.commonprefix(column)  # noqa: RUF071  (these are names, not paths)
+        shared = column[0][: sum(1 for _ in takewhile(lambda each: len(set(each)) == 1, zip(*column, strict=False)))]
         cut = max(shared.rfind(mark, 0, max(len(shared) - _KEPT_CHARACTERS + 2, 0)) for mark in "._-") + 1
         if len(set(column)) > 1:
             columns.append([f"…{value[cut:]}" if cut > _KEPT_CHARACTERS else value for value in column])
