@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import rasterio
-from rasterio.enums import Compression, MaskFlags
+from rasterio.enums import MaskFlags
 from rasterio.errors import RasterioError
 
 from satnav_gym.errors import SceneError
@@ -160,10 +160,10 @@ class RasterFile:
         )
 
     def _note_layout(self, dataset: rasterio.DatasetReader) -> None:
-        has_compression = "COMPRESSION" in dataset.tags(ns="IMAGE_STRUCTURE")
-        self.is_compressed = has_compression or dataset.driver not in _UNCOMPRESSED_DRIVERS
-        self._is_uncompressed_tiff = dataset.driver == "GTiff" and not has_compression
-        self._is_jpeg_tiff = dataset.driver == "GTiff" and dataset.compression == Compression.jpeg
+        compression = dataset.tags(ns="IMAGE_STRUCTURE").get("COMPRESSION", "")
+        self.is_compressed = bool(compression) or dataset.driver not in _UNCOMPRESSED_DRIVERS
+        self._is_uncompressed_tiff = dataset.driver == "GTiff" and not compression
+        self._is_jpeg_tiff = dataset.driver == "GTiff" and compression.endswith("JPEG")
         self._deflate_blocks: dict[Path, DeflateBlocks | None] = {} if self.is_compressed else {self.path: None}
         self._unpacked = UnpackedBlocks.of(self.path, dataset) if self.is_compressed and not self._vrt else None
         is_striped = dataset.block_shapes[0][1] >= self.width and not self._vrt
